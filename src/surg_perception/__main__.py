@@ -1,0 +1,3 @@
+from surg_perception.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Pixel encodings, the field of view and the camera's geometry."""

@@ -1,0 +1,1 @@
+"""The smoke evacuation controller and a simulated insufflator. No ROS and no clock."""

@@ -1,0 +1,27 @@
+"""Reading pictures, and writing without harming what is there."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from surg_perception.arrays import Image
+from surg_perception.errors import UserError
+
+
+def read_picture(path: Path, flags: int = cv2.IMREAD_COLOR) -> Image:
+    data = np.fromfile(path, np.uint8)
+    picture = cv2.imdecode(data, flags) if len(data) else None
+    if picture is None:
+        raise UserError(f"{path} is damaged, or is not a picture")
+    return picture
+
+
+def write_picture(path: Path, picture: Image) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(cv2.imencode(path.suffix, picture)[1].tobytes())
+
+
+def require_empty_folder(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UserError(f"{folder} already holds something; name a new or empty folder")

@@ -1,0 +1,1 @@
+"""From the network's output to instruments and their tips."""

@@ -1,0 +1,116 @@
+"""Instruments in one frame: outline, tip, shaft direction and type."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy.special import expit, softmax
+
+from surg_perception.arrays import Box, Floats, Mask, Point, size_of
+from surg_perception.camera.field_of_view import FieldOfView
+from surg_perception.instruments.grouping import group_cells
+from surg_perception.model.bundle import Description
+from surg_perception.model.decoding import scale_up, spread
+from surg_perception.model.outputs import Outputs
+
+UNKNOWN_TYPE = "other"
+_TIP_REACH = 4  # cells: between open jaws, the tip lies off the mask
+_HEAD_RADIUS = 7  # cells round the tip that say what an instrument is
+
+
+@dataclass(frozen=True)
+class Instrument:
+    """In source pixels."""
+
+    label: int  # its value in this frame's mask
+    type: str
+    score: float
+    box: Box
+    tip: Point | None  # None when hidden or out of view
+    direction: Point | None  # a unit vector along the shaft, towards the tip
+    track_id: int = 0  # 0 without tracking
+
+
+def find_instruments(
+    outputs: Outputs, field: FieldOfView, model: Description
+) -> tuple[Mask, list[Instrument]]:
+    """The label image at the frame's size, and its instruments, largest first."""
+    logits = outputs.masks[0]
+    rows = np.maximum(logits[::2], logits[1::2])
+    confidence = expit(np.maximum(rows[:, ::2], rows[:, 1::2]))
+    cells, scores = _confident_groups(outputs.embedding, confidence, model)
+    mask, regions = scale_up(logits, spread(cells), field)
+    if not regions:
+        return mask, []
+    grid = size_of(cells)
+    reach = _reach(cells)
+    instruments = []
+    for region in regions:
+        own = np.argwhere(cells == region.label)[:, ::-1]
+        peak, strength = _peak(outputs.tips[0], reach == region.label)
+        tip = direction = None
+        if strength >= model.thresholds.tip and _clear_of_edge(peak, grid):
+            tip = field.point_to_frame(peak, grid)
+            direction = _direction(field.to_frame(own, grid), tip)
+        kind = _type(outputs.types, own, peak, model)
+        instruments.append(
+            Instrument(region.label, kind, scores[region.label - 1], region.box, tip, direction)
+        )
+    return mask, instruments
+
+
+def _confident_groups(
+    embedding: Floats, confidence: Floats, model: Description
+) -> tuple[Mask, list[float]]:
+    least_cells = model.thresholds.instrument_area * confidence.size
+    groups = group_cells(embedding, confidence > 0.5, least_cells)
+    areas = np.bincount(groups.ravel())
+    scores = np.bincount(groups.ravel(), confidence.ravel()) / np.maximum(areas, 1)
+    kept = [
+        group
+        for group in np.argsort(-areas, kind="stable")
+        if group and areas[group] >= least_cells and scores[group] >= model.thresholds.instrument_score
+    ]
+    relabel = np.zeros(len(areas), np.uint8)
+    relabel[kept] = np.arange(1, len(kept) + 1)
+    return relabel[groups], scores[kept].tolist()
+
+
+def _reach(cells: Mask) -> Mask:
+    for _ in range(_TIP_REACH):
+        cells = spread(cells)
+    return cells
+
+
+def _peak(heat: Floats, allowed: Mask) -> tuple[Point, float]:
+    """The strongest allowed cell, refined to the centre of the heat round it."""
+    _, best, _, (x, y) = cv2.minMaxLoc(heat, allowed.view(np.uint8))
+    x0, y0 = max(x - 2, 0), max(y - 2, 0)
+    window = expit(heat[y0 : y + 3, x0 : x + 3].astype(float)) ** 2 + 1e-12
+    rows, columns = np.indices(window.shape)
+    centre = x0 + np.average(columns, weights=window), y0 + np.average(rows, weights=window)
+    return (float(centre[0]), float(centre[1])), float(expit(best))
+
+
+def _clear_of_edge(cell: Point, grid: tuple[int, int]) -> bool:
+    """At the edge, a tip cannot be told from a shaft that the edge cuts."""
+    return all(1 < position < side - 2 for position, side in zip(cell, grid, strict=True))
+
+
+def _direction(points: Floats, tip: Point) -> Point:
+    centre = points.mean(axis=0)
+    towards_tip = tip - centre
+    variances, axes = np.linalg.eigh((points - centre).T @ (points - centre))
+    # A stub at the edge of the picture is as wide as it is long, and has no axis of its own.
+    axis = axes[:, 1] if variances[1] > 4 * variances[0] else towards_tip
+    angle = np.arctan2(*(axis if axis @ towards_tip >= 0 else -axis)[::-1])
+    return float(np.cos(angle)), float(np.sin(angle))
+
+
+def _type(logits: Floats, own: Floats, tip: Point, model: Description) -> str:
+    distances = ((own - tip) ** 2).sum(axis=1)
+    weights = softmax(-distances / (2 * _HEAD_RADIUS**2))
+    votes = softmax(logits[:, own[:, 1], own[:, 0]], axis=0) @ weights
+    if votes.max() < model.thresholds.type:
+        return UNKNOWN_TYPE
+    return model.instrument_types[int(votes.argmax())]

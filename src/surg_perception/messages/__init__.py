@@ -1,0 +1,1 @@
+"""Results to and from message objects, for rclpy and for bags alike."""

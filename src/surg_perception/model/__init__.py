@@ -1,0 +1,1 @@
+"""The network, its bundle on disk and the backends that run it."""

@@ -1,0 +1,70 @@
+"""Ways to run a bundle, behind one interface."""
+
+import ctypes
+import importlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+import numpy as np
+
+from surg_perception.arrays import Image
+from surg_perception.errors import UserError, one_line
+from surg_perception.model.bundle import Bundle
+from surg_perception.model.outputs import Outputs
+
+BackendChoice = Literal["auto", "tensorrt", "cuda", "cpu"]
+BEST_FIRST: tuple[BackendChoice, ...] = ("tensorrt", "cuda", "cpu")
+
+
+class Backend(Protocol):
+    def infer(self, rgb: Image) -> Outputs:
+        """Run one RGB uint8 picture of the bundle's input size. The caller owns the result."""
+
+
+@dataclass(frozen=True)
+class OpenedBackend:
+    backend: Backend
+    name: str
+    why: str
+
+
+def open_backend(bundle: Bundle, choice: BackendChoice = "auto") -> OpenedBackend:
+    """`auto` takes the best backend that runs a frame. One asked for by name never falls back."""
+    failures: dict[str, str] = {}
+    for name in BEST_FIRST if choice == "auto" else (choice,):
+        try:
+            backend = _open(name, bundle)
+        except Exception as error:  # GPU stacks fail with every kind of exception
+            failures[name] = one_line(error)
+        else:
+            passed_over = "; ".join(_grouped(failures)) or "the fastest there is"
+            return OpenedBackend(backend, name, passed_over if choice == "auto" else "as asked")
+    raise UserError("cannot use backend " + "; ".join(_grouped(failures)))
+
+
+def _grouped(failures: dict[str, str]) -> Iterator[str]:
+    for cause in dict.fromkeys(failures.values()):
+        yield f"{' or '.join(name for name in failures if failures[name] == cause)}: {cause}"
+
+
+def _open(name: str, bundle: Bundle) -> Backend:
+    if name != "cpu":
+        _require_driver()
+    try:
+        module = importlib.import_module(f"{__name__}.{name}")
+    except ModuleNotFoundError as error:
+        raise UserError(f"{error.name} is not installed (see the `{name}` extra)") from error
+    backend: Backend = module.create(bundle)
+    width, height = bundle.description.architecture.input_size
+    if not backend.infer(np.full((height, width, 3), 128, np.uint8)).are_finite():
+        raise UserError("the model's output is not finite")
+    return backend
+
+
+def _require_driver() -> None:
+    """Spares a machine without a GPU the seconds and the gigabyte that importing PyTorch takes."""
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError as error:
+        raise UserError("no NVIDIA driver") from error

@@ -1,0 +1,100 @@
+"""A model on disk: a folder with its description, its weights in two forms, and its card."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from surg_perception.errors import UserError, one_line
+
+FORMAT_VERSION = 1
+SHIPPED = Path(__file__).parent / "shipped"
+DESCRIPTION_FILE = "bundle.json"
+WEIGHTS_FILE = "weights.safetensors"
+ONNX_FILE = "network.onnx"
+CARD_FILE = "MODEL_CARD.md"
+
+_Side = Annotated[int, Field(ge=64, le=2048, multiple_of=32)]
+_Share = Annotated[float, Field(gt=0, lt=1)]
+# A bare timm name: with a prefix such as "hf-hub:", loading a bundle would reach the network.
+_TimmName = Annotated[str, Field(pattern=r"^[\w.]+$")]
+
+
+class StrictModel(BaseModel):
+    """Settings read from a user's file: a misspelt key is an error, and so is NaN."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Architecture(StrictModel):
+    encoder: _TimmName = "mobilenetv3_large_100.ra_in1k"
+    foundation: _TimmName | None = None
+    input_size: tuple[_Side, _Side] = (384, 288)
+
+
+class Thresholds(StrictModel):
+    """Areas are shares of the field of view; the rest are probabilities."""
+
+    instrument_score: _Share = 0.7
+    instrument_area: _Share = 0.002
+    tip: _Share = 0.1
+    type: _Share = 0.5
+    gauze_score: _Share = 0.8
+    gauze_area: _Share = 0.002
+    smoke: _Share = 0.5
+    unusable_view: _Share = 0.7
+
+
+class Description(StrictModel):
+    format_version: int = FORMAT_VERSION
+    name: str
+    architecture: Architecture
+    instrument_types: tuple[str, ...] = Field(min_length=1)
+    thresholds: Thresholds = Thresholds()
+    sha256: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    description: Description
+
+    @property
+    def weights(self) -> Path:
+        return self.folder / WEIGHTS_FILE
+
+    @property
+    def onnx(self) -> Path:
+        return self.folder / ONNX_FILE
+
+
+def checksums(folder: Path) -> dict[str, str]:
+    return {
+        name: hashlib.sha256((folder / name).read_bytes()).hexdigest()
+        for name in (WEIGHTS_FILE, ONNX_FILE)
+    }
+
+
+def load_bundle(folder: Path | None = None) -> Bundle:
+    """Open and verify a bundle; the shipped one by default."""
+    folder = (folder or SHIPPED).expanduser()
+    try:
+        fields = json.loads((folder / DESCRIPTION_FILE).read_bytes())
+        version = fields.get("format_version") if isinstance(fields, dict) else None
+        if version != FORMAT_VERSION:
+            raise UserError(
+                f"model {folder} has format version {version}; this release reads {FORMAT_VERSION}"
+            )
+        description = Description.model_validate(fields)
+        found = checksums(folder)
+    except OSError as error:
+        raise UserError(f"model {folder}: {error.strerror}: {error.filename}") from error
+    except ValueError as error:
+        raise UserError(f"model {folder}: {DESCRIPTION_FILE}: {one_line(error)}") from error
+    for name, checksum in found.items():
+        if description.sha256.get(name) != checksum:
+            raise UserError(f"model {folder} is damaged: {name} does not match its checksum")
+    return Bundle(folder, description)

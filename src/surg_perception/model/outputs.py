@@ -1,0 +1,25 @@
+"""What the network says about one picture."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from surg_perception.arrays import Floats
+
+MASK_STRIDE = 2
+CELL_STRIDE = 4
+VIEW_CLASSES = ("ok", "obstructed", "no_picture", "out_of_body")
+
+
+class Outputs(NamedTuple):
+    """Float32 arrays for an input of H x W. All but the embedding are logits."""
+
+    masks: Floats  # (2, H/2, W/2): instrument, gauze
+    tips: Floats  # (1, H/4, W/4): a peak at each instrument's tip
+    embedding: Floats  # (E, H/4, W/4): cells of one instrument lie within 1 of each other
+    types: Floats  # (types, H/4, W/4): meaningful on an instrument's head
+    smoke: Floats  # (2,): probability, level
+    view: Floats  # (4,): VIEW_CLASSES
+
+    def are_finite(self) -> bool:
+        return all(np.isfinite(array).all() for array in self)

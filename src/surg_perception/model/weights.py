@@ -1,0 +1,77 @@
+"""Between a PyTorch network and a bundle."""
+
+import copy
+import logging
+import warnings
+from pathlib import Path
+
+import onnx
+import torch
+from safetensors.torch import load_file, save
+
+from surg_perception.model.bundle import (
+    DESCRIPTION_FILE,
+    ONNX_FILE,
+    WEIGHTS_FILE,
+    Architecture,
+    Bundle,
+    Description,
+    Thresholds,
+    checksums,
+)
+from surg_perception.model.network import Heads, Network
+
+
+def load_network(bundle: Bundle) -> Network:
+    description = bundle.description
+    network = Network(description.architecture, len(description.instrument_types))
+    network.load_state_dict(load_file(bundle.weights))
+    return network.eval()
+
+
+def save_bundle(
+    network: Network,
+    folder: Path,
+    architecture: Architecture,
+    instrument_types: tuple[str, ...],
+    thresholds: Thresholds,
+) -> None:
+    # Half precision halves the file. Vectors stay whole: a tiny variance would round to zero.
+    weights = {
+        name: (tensor.half() if tensor.dim() > 1 and name != "scale" else tensor).cpu().contiguous()
+        for name, tensor in network.state_dict().items()
+    }
+    (folder / WEIGHTS_FILE).write_bytes(save(weights))
+    rounded = copy.deepcopy(network).cpu().eval()
+    rounded.load_state_dict(weights)
+    _export_onnx(rounded, architecture, folder / ONNX_FILE)
+    description = Description(
+        name=folder.resolve().name,
+        architecture=architecture,
+        instrument_types=instrument_types,
+        thresholds=thresholds,
+        sha256=checksums(folder),
+    )
+    (folder / DESCRIPTION_FILE).write_text(description.model_dump_json(indent=2) + "\n")
+
+
+def _export_onnx(network: Network, architecture: Architecture, path: Path) -> None:
+    width, height = architecture.input_size
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)
+        program = torch.onnx.export(
+            network,
+            (torch.zeros(1, 3, height, width),),
+            input_names=["images"],
+            output_names=[f"{name}_head" for name in Heads._fields],
+            opset_version=18,
+            verbose=False,
+        )
+    assert program is not None
+    model = program.model_proto
+    # The exporter records stack traces, which hold the paths of whoever trained the model.
+    graph = model.graph
+    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info):
+        del part.metadata_props[:]
+    onnx.save(model, path)

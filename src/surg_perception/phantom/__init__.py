@@ -1,0 +1,1 @@
+"""A rendered surgical scene with exact ground truth."""

@@ -1,0 +1,1 @@
+"""Bags, videos and stills: reading, writing and replay."""

@@ -1,0 +1,1 @@
+"""Ways to make more of thin data."""

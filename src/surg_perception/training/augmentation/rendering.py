@@ -1,0 +1,94 @@
+"""The phantom's parts as training material, with exact labels."""
+
+from dataclasses import replace
+from functools import lru_cache
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from surg_perception.arrays import Image, Size
+from surg_perception.camera.pinhole import Pinhole
+from surg_perception.phantom.gauze import render_gauze
+from surg_perception.phantom.instruments import SHEATH, STEEL, Tool, draw_tools
+from surg_perception.phantom.noise import smooth_noise
+from surg_perception.phantom.scene import VIEW_ANGLE_DEG
+from surg_perception.phantom.smoke import veil
+from surg_perception.phantom.tissue import render_tissue
+from surg_perception.training.augmentation.pasting import blend, reach_for
+from surg_perception.training.example import CLEAR_LEVEL, GAUZE, OUTSIDE, REGION, TYPES, Example
+
+_STOCK_SEED = 7  # with an index, so that no training scene is one that Phantom(seed) renders
+_TISSUES, _SWABS = 60, 200
+_VISIBLE_LEVEL = 0.08
+
+
+@lru_cache(_TISSUES)
+def _tissue(index: int) -> Image:
+    return render_tissue(np.random.default_rng([_STOCK_SEED, index + 1]), (512, 384))
+
+
+@lru_cache(_SWABS)
+def _swab(index: int) -> Example:
+    rng = np.random.default_rng([_STOCK_SEED, index + 1])
+    sprite = render_gauze(rng, int(rng.integers(200, 360)), rng.uniform(0, 1))
+    canvas = np.zeros((384, 512, 3), np.uint8)
+    side = len(sprite.alpha)
+    canvas[:side, :side] = cv2.GaussianBlur(sprite.image, (0, 0), rng.uniform(0.4, 1.1))
+    swab = Example.empty(canvas)
+    swab.planes[:side, :side, GAUZE] = sprite.alpha > 127
+    return swab
+
+
+@lru_cache(1)
+def _camera(size: Size) -> Pinhole:
+    return Pinhole.with_view_angle(size, VIEW_ANGLE_DEG)
+
+
+def rendered_tissue(rng: Generator) -> Example:
+    example = Example.empty(_tissue(int(rng.integers(_TISSUES))))
+    return replace(example, smoke=False, level=CLEAR_LEVEL, view="ok")
+
+
+def rendered_swab(rng: Generator) -> Example:
+    return _swab(int(rng.integers(_SWABS)))
+
+
+def add_rendered_tool(example: Example, rng: Generator, types: tuple[str, ...]) -> None:
+    camera = _camera(example.size)
+    entry, tip_pixel = reach_for(example, rng)
+    depth = rng.uniform(0.035, 0.07) if rng.random() < 0.5 else rng.uniform(0.05, 0.16)
+    tip = camera.point_at(tip_pixel, depth)
+    edge = camera.point_at(entry, depth * rng.uniform(0.5, 1))
+    axis = (tip - edge) / np.linalg.norm(tip - edge)
+    grey = rng.uniform(25, 110) * rng.uniform(0.9, 1.1, 3)
+    tool = Tool(
+        str(rng.choice(["grasper", "hook", "other"], p=[0.55, 0.3, 0.15])),
+        port=edge - axis * 0.04,
+        tip=tip,
+        diameter=rng.choice([0.005, 0.005, 0.008]),
+        opening=max(0, rng.uniform(-0.15, 0.45)),
+        roll=rng.uniform(0, 2 * np.pi),
+        head_length=rng.uniform(0.01, 0.02),
+        shaft=STEEL if rng.random() < 0.2 else replace(SHEATH, colour=tuple(grey)),
+    )
+    layer = example.image.copy()
+    where = blend(example, layer, draw_tools(layer, camera, [tool]) > 0, rng)
+    value = example.free_value()
+    example.cover(where, instrument=value)
+    example.planes[..., TYPES][where] = types.index(tool.type)
+    example.tips[value] = tip_pixel
+
+
+def add_smoke(example: Example, rng: Generator) -> None:
+    if example.view not in ("ok", None):
+        return
+    level = rng.uniform(0.03, 0.45) if rng.random() < 0.7 else rng.uniform(0.45, 0.9)
+    wisps = rng.uniform(0.1, 0.9) * smooth_noise(rng, (64, 48), rng.uniform(1.5, 5), 4)
+    brightness = np.clip(max(cv2.mean(example.image)[:3]) * rng.uniform(0.9, 1.5), 100, 235)
+    tint = np.exp(rng.normal((0.0, -0.03, 0.0), 0.035))
+    smoky = veil(example.image, wisps, level, brightness * tint)
+    cv2.copyTo(smoky, (example.planes[..., REGION] != OUTSIDE).view(np.uint8), example.image)
+    least, most = (1 - (1 - level) * (1 - before) for before in example.level)
+    example.level = least, most
+    example.smoke = True if level >= _VISIBLE_LEVEL or example.smoke else None

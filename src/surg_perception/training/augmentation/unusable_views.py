@@ -1,0 +1,80 @@
+"""Views that show nothing of use, made from ones that do. Real examples are few."""
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from surg_perception.arrays import Image, size_of
+from surg_perception.phantom.noise import smooth_noise
+from surg_perception.training.example import CLEAR_LEVEL, INSTRUMENTS, REGION, TIPS_UNKNOWN, Example
+from surg_perception.training.manifest import IGNORE
+
+_COLOUR_BARS = [(1, 1, 1), (0, 1, 1), (1, 1, 0), (0, 1, 0), (1, 0, 1), (0, 0, 1), (1, 0, 0), (0, 0, 0)]
+
+
+def spoil(example: Example, rng: Generator) -> Example:
+    view, maker = [
+        ("no_picture", _no_signal),
+        ("obstructed", _inside_trocar),
+        ("obstructed", _smeared),
+        ("out_of_body", _drapes),
+    ][rng.integers(4)]
+    spoilt = Example.empty(maker(example.image, rng))
+    spoilt.view = view
+    if view != "no_picture":
+        spoilt.planes[..., INSTRUMENTS : INSTRUMENTS + 2] = IGNORE
+        spoilt.planes[..., REGION] = TIPS_UNKNOWN
+    if maker is not _smeared or example.smoke is False:
+        spoilt.smoke, spoilt.level = False, CLEAR_LEVEL
+    return spoilt
+
+
+def _no_signal(image: Image, rng: Generator) -> Image:
+    width, height = size_of(image)
+    kind = rng.integers(4)
+    if kind == 0:
+        bars = np.array([_COLOUR_BARS], np.uint8) * np.uint8(rng.integers(170, 256))
+        return cv2.resize(bars, (width, height), interpolation=cv2.INTER_NEAREST)
+    if kind == 1:
+        grain = rng.integers(0, rng.choice([16, 40, 256]), (height, width, rng.choice([1, 3])), np.uint8)
+        return np.broadcast_to(grain, image.shape).copy()
+    screen = np.zeros_like(image)
+    if kind == 2:
+        screen[:] = rng.integers(0, 256, 3)
+    corner = int(rng.integers(width // 2)), int(rng.integers(20, height))
+    cv2.putText(screen, "NO SIGNAL", corner, cv2.FONT_HERSHEY_SIMPLEX, rng.uniform(0.4, 1.2), (230,) * 3, 2)
+    return screen
+
+
+def _inside_trocar(image: Image, rng: Generator) -> Image:
+    width, height = size = size_of(image)
+    rows, columns = np.indices((height, width), np.float32)
+    x, y = (rng.normal(0.5, 0.07, 2) * size).tolist()
+    radius = np.hypot((columns - x) / width, (rows - y) / height) / rng.uniform(0.1, 0.33)
+    shade = 0.75 + 0.12 * np.sin(radius * rng.uniform(2, 9)) + 0.06 * smooth_noise(rng, size, 5, 2)
+    plastic = rng.uniform(70, 250) * rng.uniform(0.88, 1, 3)
+    wall = np.clip(shade[..., None] * plastic, 0, 255).astype(np.uint8)
+    alpha = np.clip((radius - 1) * rng.uniform(5, 25), 0, 1).astype(np.float32)
+    beyond = cv2.convertScaleAbs(image, alpha=rng.uniform(0.15, 1))
+    return cv2.blendLinear(wall, beyond, alpha, 1 - alpha)
+
+
+def _smeared(image: Image, rng: Generator) -> Image:
+    """A fouled lens takes the detail. Smoke takes the contrast, and leaves edges sharp."""
+    small = cv2.resize(image, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA)
+    return cv2.resize(cv2.GaussianBlur(small, (0, 0), rng.uniform(1.8, 5)), size_of(image))
+
+
+def _drapes(image: Image, rng: Generator) -> Image:
+    """Flat shapes in a theatre's colours: blue, green, white and steel."""
+    size = size_of(image)
+    room = np.empty_like(image)
+    palette = np.array([(170, 120, 60), (130, 140, 50), (205, 210, 210), (95, 100, 100), (30, 30, 30)])
+    room[:] = rng.choice(palette)
+    for _ in range(rng.integers(3, 25)):
+        box = rng.uniform(0, size).tolist(), (rng.uniform(0.02, 0.7, 2) * size).tolist(), rng.uniform(0, 90)
+        colour = rng.choice(palette) * rng.uniform(0.6, 1.2) * rng.uniform(0.9, 1.1, 3)
+        cv2.fillConvexPoly(room, cv2.boxPoints(box).astype(np.int32), colour.tolist())
+    shade = 0.8 + 0.15 * smooth_noise(rng, size, 3, 4)
+    lit = np.clip(room * shade[..., None], 0, 255).astype(np.uint8)
+    return cv2.GaussianBlur(lit, (0, 0), rng.uniform(0.6, 4))

@@ -1,0 +1,52 @@
+"""Moving an example's picture and labels together."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from surg_perception.arrays import Floats, Size
+from surg_perception.training.example import OUTSIDE, Example
+from surg_perception.training.manifest import IGNORE
+
+_BORDER = (0, 0, IGNORE, OUTSIDE)
+
+
+def turning(angle: float) -> Floats:
+    return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+
+
+def warp(example: Example, linear: Floats, source: Floats, target: Floats, size: Size) -> Example:
+    """Apply the 2x2 `linear` map, so that the point `source` lands on `target`."""
+    matrix = np.column_stack([linear, target - linear @ source])
+    return replace(
+        example,
+        image=cv2.warpAffine(example.image, matrix, size),
+        planes=cv2.warpAffine(
+            example.planes, matrix, size, flags=cv2.INTER_NEAREST, borderValue=_BORDER
+        ),
+        tips={value: matrix @ np.append(tip, 1) for value, tip in example.tips.items()},
+    )
+
+
+def reframe(example: Example, rng: Generator, size: Size) -> Example:
+    """The scene from a camera that is turned, zoomed or shaped otherwise."""
+    zoom = np.exp(rng.choice([rng.uniform(-0.08, 0.15), rng.uniform(0.05, 0.55)]))
+    stretch = np.exp(rng.uniform(-0.17, 0.17) * min(1, 0.25 + 5 * abs(zoom - 1)))
+    mirror = rng.choice([-1, 1]), rng.choice([-1, 1], p=[0.25, 0.75])
+    angle = rng.choice([0, rng.normal(0, 0.3), rng.uniform(-np.pi, np.pi)], p=[0.45, 0.35, 0.2])
+    fit = np.divide(size, example.size) * zoom * (stretch, 1 / stretch) * mirror
+    slack = max(0.5 - 0.5 / zoom, 0) + 0.04
+    centre = (0.5 + rng.uniform(-slack, slack, 2)) * example.size
+    return warp(example, np.diag(fit) @ turning(angle), centre, np.divide(size, 2), size)
+
+
+def round_view(example: Example, rng: Generator) -> None:
+    width, height = example.size
+    outside = np.ones((height, width), np.uint8)
+    radii = width * rng.uniform(0.49, 0.56), height * rng.uniform(0.49, 0.8)
+    cv2.ellipse(outside, (width // 2, height // 2), tuple(map(int, radii)), 0, 0, 360, 0, -1)
+    border = np.full_like(example.image, rng.integers(0, 22))
+    cv2.copyTo(border, outside, example.image)
+    example.planes.view(np.uint32)[outside.view(bool), 0] = np.uint8(_BORDER).view(np.uint32)[0]

@@ -1,0 +1,1 @@
+"""Figures for a model on a dataset. Needs no PyTorch."""

@@ -1,0 +1,148 @@
+"""One loss for each head. What is unknown counts for nothing, unless a teacher fills it in."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from surg_perception.model.network import Heads
+from surg_perception.model.outputs import CELL_STRIDE
+from surg_perception.training.example import ANONYMOUS, INSTRUMENTS, REGION, TIPS_UNKNOWN, TYPES
+from surg_perception.training.manifest import IGNORE
+
+Batch = Mapping[str, Tensor]  # the fields of Sample
+_TEACHER_WEIGHT = 0.7
+_TIP_SIGMA = 1.3  # cells
+_PAIR_CELLS = 128
+
+
+def losses(heads: Heads, batch: Batch, teacher: Heads | None) -> dict[str, Tensor]:
+    cells = batch["planes"][:, CELL_STRIDE // 2 :: CELL_STRIDE, CELL_STRIDE // 2 :: CELL_STRIDE]
+    instruments, gauze = _mask_losses(heads, batch, teacher)
+    return {
+        "instruments": 1.5 * instruments,
+        "gauze": gauze,
+        "tips": 0.25 * _tip_loss(heads, batch["tips"], cells, teacher),
+        "grouping": 0.7 * _grouping_loss(heads, cells, teacher),
+        "types": 0.25 * _type_loss(heads, cells, teacher),
+        "smoke": 0.4 * _smoke_loss(heads, batch, teacher),
+        "view": 0.25 * _view_loss(heads, batch["view"], teacher),
+    }
+
+
+def _filled(label: Tensor, known: Tensor, taught: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Targets and their weights."""
+    if taught is None:
+        return label * known, known.float()
+    return torch.where(known, label, taught), torch.where(known, 1.0, _TEACHER_WEIGHT)
+
+
+def _mean(values: Tensor, weights: Tensor) -> Tensor:
+    return (values * weights).sum() / weights.sum().clamp(min=1)
+
+
+def _binary(logits: Tensor, target: Tensor) -> Tensor:
+    return functional.binary_cross_entropy_with_logits(logits, target, reduction="none")
+
+
+def _full_size(masks: Tensor) -> Tensor:
+    return functional.interpolate(masks, scale_factor=2.0, mode="bilinear")
+
+
+def _on_instrument(heads: Heads) -> Tensor:
+    return functional.avg_pool2d(heads.masks[:, 0].detach(), 2).sigmoid()
+
+
+def _mask_losses(heads: Heads, batch: Batch, teacher: Heads | None) -> tuple[Tensor, Tensor]:
+    labels = batch["planes"][..., :2].permute(0, 3, 1, 2).contiguous()
+    taught = _full_size(teacher.masks).sigmoid() if teacher else None
+    target, weight = _filled((labels > 0).float(), labels != IGNORE, taught)
+    weight[:, 0] *= batch["outline_weight"][:, None, None]
+    logits = _full_size(heads.masks).contiguous()
+    entropy = (_binary(logits, target) * weight).sum((0, 2, 3)) / weight.sum((0, 2, 3)).clamp(min=1)
+    found = logits.sigmoid() * weight
+    shared, total = (found * target).sum((2, 3)), (found + target * weight).sum((2, 3))
+    # Dice frame by frame, so that a small piece counts; the slack spares frames that show none.
+    slack = 0.003 * target[0, 0].numel()
+    dice = 1 - (2 * shared + slack) / (total + slack)
+    labelled = weight.mean((2, 3))
+    both = 2 * entropy + (dice * labelled).sum(0) / labelled.sum(0).clamp(min=1)
+    return both[0], both[1]
+
+
+def _tip_loss(heads: Heads, tips: Tensor, cells: Tensor, teacher: Heads | None) -> Tensor:
+    logits = heads.tips[:, 0]
+    centres = (tips + 0.5) / CELL_STRIDE - 0.5
+    across = (torch.arange(logits.shape[2], device=tips.device) - centres[..., :1]) ** 2
+    down = (torch.arange(logits.shape[1], device=tips.device) - centres[..., 1:]) ** 2
+    heat = torch.exp(-(down[..., None] + across[..., None, :]).amin(1) / (2 * _TIP_SIGMA**2))
+    known = (cells[..., REGION] != TIPS_UNKNOWN) | (heat > 0.02)
+    target, weight = _filled(heat, known, teacher.tips[:, 0].sigmoid() if teacher else None)
+    focus = (logits.sigmoid() - target).abs()  # or the empty cells would drown the few warm ones
+    peaks = (target * weight).sum() / (2 * torch.pi * _TIP_SIGMA**2)
+    return (_binary(logits, target) * focus * weight).sum() / peaks.clamp(min=1) / 2
+
+
+def _sameness(embedding: Tensor, chosen: Tensor) -> Tensor:
+    """The logit that each pair of chosen cells is one instrument: zero at a distance of 1."""
+    points = embedding.flatten(2).gather(2, chosen[:, None].expand(-1, embedding.shape[1], -1))
+    distances = ((points[..., None] - points[..., None, :]).square().sum(1) + 1e-4).sqrt()
+    return 4 * (1 - distances)
+
+
+def _grouping_loss(heads: Heads, cells: Tensor, teacher: Heads | None) -> Tensor:
+    values = cells[..., INSTRUMENTS].flatten(1).long()
+    named = (values > 0) & (values < ANONYMOUS)
+    usable = named
+    if teacher:
+        usable = named | ((values >= ANONYMOUS) & (_on_instrument(teacher).flatten(1) > 0.6))
+    areas = values.new_zeros(len(values), 256).scatter_add(1, values, usable.long())
+    chances = usable * areas.gather(1, values).clamp(min=1) ** -0.5  # small instruments count too
+    # The Gumbel trick: unlike multinomial, it copes with a frame that has no instrument.
+    chosen = (chances / torch.empty_like(chances).exponential_()).topk(
+        min(_PAIR_CELLS, values.shape[1])
+    ).indices
+    values, named, usable = (plane.gather(1, chosen) for plane in (values, named, usable))
+    target, weight = _filled(
+        (values[..., None] == values[:, None]).float(),
+        named[..., None] & named[:, None],
+        _sameness(teacher.embedding, chosen).sigmoid() if teacher else None,
+    )
+    weight = weight * (usable[..., None] & usable[:, None])
+    return 2 * _mean(_binary(_sameness(heads.embedding, chosen), target), weight)
+
+
+def _type_loss(heads: Heads, cells: Tensor, teacher: Heads | None) -> Tensor:
+    """A box says what its instrument is; which pixels are the instrument comes from the mask."""
+    classes = torch.arange(heads.types.shape[1], device=cells.device)[:, None, None]
+    labels = cells[:, None, ..., TYPES]
+    known = labels != IGNORE
+    smoothed = (labels == classes) * 0.95 + 0.05 / len(classes)
+    target, weight = _filled(smoothed, known, teacher.types.softmax(1) if teacher else None)
+    weight = weight[:, 0] * _on_instrument(teacher or heads)
+    if teacher:  # it was taught on heads, and guesses on shafts
+        near_tip = functional.max_pool2d(teacher.tips, 15, 1, 7)[:, 0].sigmoid() > 0.15
+        weight = weight * (known[:, 0] | near_tip)
+    entropy = -(target * heads.types.log_softmax(1)).sum(1)
+    return _mean(entropy, weight / (weight.sum((1, 2), keepdim=True) + 30))
+
+
+def _smoke_loss(heads: Heads, batch: Batch, teacher: Heads | None) -> Tensor:
+    taught = teacher.smoke.sigmoid() if teacher else None
+    smoke = batch["smoke"].float()
+    target, weight = _filled(
+        0.01 + 0.98 * smoke, smoke >= 0, None if taught is None else taught[:, 0]
+    )
+    # A level is known only to lie in a span; inside it, the network's or the teacher's word stands.
+    guess = heads.smoke[:, 1].detach().sigmoid() if taught is None else taught[:, 1]
+    level = guess.clamp(batch["level"][:, 0], batch["level"][:, 1])
+    level_loss = _binary(heads.smoke[:, 1], level) - _binary(level.logit(1e-4), level)
+    return _mean(_binary(heads.smoke[:, 0], target), weight) + 4 * level_loss.mean()
+
+
+def _view_loss(heads: Heads, view: Tensor, teacher: Heads | None) -> Tensor:
+    classes = torch.arange(heads.view.shape[1], device=view.device)
+    smoothed = (view[:, None] == classes) * 0.98 + 0.005
+    target, weight = _filled(smoothed, view[:, None] >= 0, teacher.view.softmax(1) if teacher else None)
+    return _mean(-(target * heads.view.log_softmax(1)).sum(1), weight[:, 0])

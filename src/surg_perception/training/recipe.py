@@ -1,0 +1,50 @@
+"""Everything that decides what a training run gives."""
+
+from pathlib import Path
+from typing import Annotated
+
+import yaml
+from pydantic import Field
+
+from surg_perception.errors import UserError, one_line
+from surg_perception.model.bundle import Architecture, StrictModel, Thresholds
+
+_Chance = Annotated[float, Field(ge=0, le=1)]
+
+
+class Augmentation(StrictModel):
+    """The share of samples that get each treatment."""
+
+    camera_effects: _Chance = 0.85
+    pasted_instruments: _Chance = 0.35
+    pasted_gauze: _Chance = 0.17
+    pasted_tissue: _Chance = 0.15
+    rendered_instruments: _Chance = 0.06
+    rendered_gauze: _Chance = 0.1
+    rendered_smoke: _Chance = 0.22
+    rendered_tissue: _Chance = 0.04
+    unusable_views: _Chance = 0.03
+
+
+class Recipe(StrictModel):
+    architecture: Architecture = Architecture()
+    pretrained: bool = True
+    steps: int = Field(8000, ge=1)
+    batch_size: int = Field(16, ge=2)  # for each process
+    learning_rate: float = Field(2e-3, gt=0)
+    weight_decay: float = Field(0.05, ge=0)
+    seed: int = Field(0, ge=0)
+    augmentation: Augmentation = Augmentation()
+    coarse_sources: tuple[str, ...] = ()  # their instrument outlines are trusted less
+    leave_out: tuple[str, ...] = ()  # sources or cases
+    thresholds: Thresholds = Thresholds()
+
+
+def load_recipe(path: Path | None, **overrides: object) -> Recipe:
+    """The file's recipe, or the default one, with the overrides that are not None."""
+    try:
+        fields = Recipe.model_validate(yaml.safe_load(path.read_bytes()) or {} if path else {})
+        given = {name: value for name, value in overrides.items() if value is not None}
+        return Recipe.model_validate(fields.model_dump() | given)
+    except (ValueError, yaml.YAMLError) as error:
+        raise UserError(f"recipe {path or 'options'}: {one_line(error)}") from error

@@ -1,0 +1,133 @@
+"""An endless, seeded stream of augmented examples, as arrays."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from surg_perception.arrays import Floats, Image, Mask
+from surg_perception.model.outputs import VIEW_CLASSES
+from surg_perception.training.augmentation import pasting, rendering
+from surg_perception.training.augmentation.camera_effects import other_camera
+from surg_perception.training.augmentation.unusable_views import spoil
+from surg_perception.training.augmentation.warping import reframe, round_view
+from surg_perception.training.example import Example
+from surg_perception.training.labelling import Labelled
+from surg_perception.training.recipe import Recipe
+
+MOST_TIPS = 8
+_NOWHERE = -1000.0
+# Each kind of label gets a share of the samples, however few frames have it.
+_SHARES: tuple[tuple[float, Callable[[Labelled], bool]], ...] = (
+    (0.3, lambda frame: True),
+    (0.3, lambda frame: frame.record.row.instruments is not None),
+    (0.12, lambda frame: frame.has_gauze),
+    (0.09, lambda frame: bool(frame.record.boxes)),
+    (0.07, lambda frame: any(box.type not in ("grasper", "hook") for box in frame.record.boxes)),
+    (0.08, lambda frame: frame.labels.smoke is True),
+    (0.04, lambda frame: frame.labels.view not in ("ok", None)),
+)
+
+
+class Sample(NamedTuple):
+    image: Image  # RGB, as the student sees it
+    clean: Image  # RGB before the camera effects, as the teacher sees it
+    planes: Mask
+    tips: Floats  # (MOST_TIPS, 2), padded with points far outside
+    smoke: float  # 0 or 1; -1 if unknown
+    level: Floats  # (2,)
+    view: int  # -1 if unknown
+    outline_weight: float
+
+
+class _Pool:
+    """Draws frames so that a large source or a long case does not drown the others."""
+
+    def __init__(self, frames: Sequence[Labelled]) -> None:
+        self.frames = frames
+        rows = [frame.record.row for frame in frames]
+        sources, cases = Counter(row.source for row in rows), Counter(row.case for row in rows)
+        weights = np.cumsum([sources[row.source] ** -0.3 * cases[row.case] ** -0.2 for row in rows])
+        self._bounds = weights / weights[-1] if frames else weights
+
+    def draw(self, rng: Generator) -> Labelled:
+        return self.frames[int(np.searchsorted(self._bounds, rng.random()))]
+
+
+class Samples:
+    """Sample `i` depends only on the seed and `i`, so a resumed run sees what it would have."""
+
+    def __init__(self, frames: Sequence[Labelled], recipe: Recipe, types: tuple[str, ...]) -> None:
+        self._recipe = recipe
+        self._types = types
+        self._pools = [_Pool(list(filter(wanted, frames))) for _, wanted in _SHARES]
+        shares = np.array([share for share, _ in _SHARES]) * [bool(p.frames) for p in self._pools]
+        self._shares = shares / shares.sum()
+        self._shafts = _Pool([frame for frame in frames if frame.shafts])
+        self._gauze = _Pool([frame for frame in frames if frame.has_gauze])
+        self._tissue = _Pool([f for f in frames if f.record.row.instruments and f.record.row.gauze])
+
+    def __getitem__(self, index: int) -> Sample:
+        rng = np.random.default_rng([self._recipe.seed, index])
+        example = self.example(rng)
+        image = example.image
+        if rng.random() < self._recipe.augmentation.camera_effects:
+            image = other_camera(image, rng)
+        tips = np.full((MOST_TIPS, 2), _NOWHERE, np.float32)
+        shown = [tip for tip in example.tips.values() if example.shows(tip)][:MOST_TIPS]
+        tips[: len(shown)] = np.reshape(shown, (-1, 2))
+        return Sample(
+            cv2.cvtColor(image, cv2.COLOR_BGR2RGB),
+            cv2.cvtColor(example.image, cv2.COLOR_BGR2RGB),
+            example.planes,
+            tips,
+            -1.0 if example.smoke is None else float(example.smoke),
+            np.array(example.level, np.float32),
+            -1 if example.view is None else VIEW_CLASSES.index(example.view),
+            example.outline_weight,
+        )
+
+    def example(self, rng: Generator) -> Example:
+        chances = self._recipe.augmentation
+        rendered = rng.random() < chances.rendered_tissue
+        if rendered:
+            example = rendering.rendered_tissue(rng)
+        else:
+            example = self._pools[rng.choice(len(self._pools), p=self._shares)].draw(rng).example()
+        example = reframe(example, rng, self._recipe.architecture.input_size)
+        if rng.random() < chances.unusable_views:
+            example = spoil(example, rng)
+        elif example.view in ("ok", None):
+            self._furnish(example, rng, rendered)
+        if rng.random() < 0.12:
+            round_view(example, rng)
+        return example
+
+    def _furnish(self, example: Example, rng: Generator, rendered: bool) -> None:
+        chances = self._recipe.augmentation
+        # What is pasted brings no smoke with it, and would give away that it is pasted.
+        if not example.smoke:
+            self._paste(example, rng, rendered)
+        if rng.random() < (0.5 if rendered else chances.rendered_smoke):
+            rendering.add_smoke(example, rng)
+
+    def _paste(self, example: Example, rng: Generator, rendered: bool) -> None:
+        chances = self._recipe.augmentation
+        if self._tissue.frames and rng.random() < chances.pasted_tissue:
+            tissue = reframe(self._tissue.draw(rng).example(), rng, example.size)
+            pasting.paste_tissue(example, rendering.rendered_swab(rng), tissue, rng)
+        if self._gauze.frames and rng.random() < chances.pasted_gauze:
+            pasting.paste_gauze(example, self._gauze.draw(rng).example(), rng)
+        if rng.random() < (0.6 if rendered else chances.rendered_gauze):
+            pasting.paste_gauze(example, rendering.rendered_swab(rng), rng)
+        if self._shafts.frames and rng.random() < chances.pasted_instruments:
+            for _ in range(rng.choice([1, 2], p=[0.7, 0.3])):
+                donor = self._shafts.draw(rng)
+                shaft = donor.shafts[rng.integers(len(donor.shafts))]
+                pasting.paste_instrument(example, donor.example(), shaft, rng)
+        if rng.random() < (0.9 if rendered else chances.rendered_instruments):
+            for _ in range(rng.integers(1, 4 if rendered else 3)):
+                rendering.add_rendered_tool(example, rng, self._types)

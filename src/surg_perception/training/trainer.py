@@ -1,0 +1,184 @@
+"""The training loop: seeded, resumable, on the CPU, on a GPU, or under torchrun."""
+
+import hashlib
+import os
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import cv2
+import torch
+from torch import Tensor, distributed, nn
+from torch.nn.parallel import DistributedDataParallel
+from torch.utils.data import DataLoader
+from tqdm import tqdm
+
+from surg_perception.errors import UserError
+from surg_perception.files import require_empty_folder
+from surg_perception.instruments.instances import UNKNOWN_TYPE
+from surg_perception.model.bundle import CARD_FILE, Bundle
+from surg_perception.model.network import Heads, Network
+from surg_perception.model.weights import load_network, save_bundle
+from surg_perception.training.card import draft_card
+from surg_perception.training.checkpoint import CHECKPOINT_FILE, load_checkpoint, save_checkpoint
+from surg_perception.training.labelling import KEY_POINT_TYPE, Labelled, label_record
+from surg_perception.training.losses import losses
+from surg_perception.training.manifest import NOT_AN_INSTRUMENT, Record
+from surg_perception.training.recipe import Recipe
+from surg_perception.training.samples import Samples
+
+_TYPES = ("grasper", "bipolar", "hook", "scissors", "clipper", "irrigator", KEY_POINT_TYPE, UNKNOWN_TYPE)
+_CHECKPOINT_EVERY_S = 60
+# Shares of the learning rate: what was pretrained must not forget.
+_RATES = {"encoder.": 0.4, "foundation.transformer.": 0.015, "": 1.0}
+
+
+def train(
+    dataset: Sequence[Record], recipe: Recipe, out: Path, teacher: Bundle | None, workers: int | None
+) -> None:
+    """Leave a bundle in `out`. A run that was cut short there goes on from its checkpoint."""
+    checkpoint = out / CHECKPOINT_FILE
+    if not checkpoint.exists():
+        require_empty_folder(out)
+    records = _training_records(dataset, recipe)
+    named = {box.type for record in records for box in record.boxes}
+    types = (*_TYPES, *sorted(named - {*_TYPES, NOT_AN_INSTRUMENT}))
+    if teacher:
+        _check_teacher(teacher, recipe, types)
+    with _process_group() as (rank, processes, device):
+        samples = Samples(_label_all(records, recipe, types, rank), recipe, types)
+        torch.manual_seed(recipe.seed)
+        network = _placed(Network(recipe.architecture, len(types), recipe.pretrained), device)
+        optimizer = _optimizer(network, recipe)
+        identity = recipe, processes, teacher and teacher.description, [r.row for r in records]
+        run = hashlib.sha256(repr(identity).encode()).hexdigest()
+        done = load_checkpoint(checkpoint, network, optimizer, run) if checkpoint.exists() else 0
+        batches = _batches(samples, recipe, done, rank, processes, device, workers)
+        taught_by = _placed(load_network(teacher), device) if teacher else None
+        learner = DistributedDataParallel(network) if processes > 1 else network
+        out.mkdir(parents=True, exist_ok=True)
+        saved = time.monotonic()
+        progress = tqdm(batches, "training", recipe.steps, initial=done, disable=rank > 0, mininterval=2)
+        for step, batch in enumerate(progress, done):
+            torch.manual_seed(recipe.seed + step * processes + rank)
+            _set_learning_rate(optimizer, recipe, step)
+            terms = _learn(learner, taught_by, optimizer, batch)
+            if step % 50 == 0:
+                progress.set_postfix({name: float(term) for name, term in terms.items()}, False)
+            if rank == 0 and time.monotonic() - saved > _CHECKPOINT_EVERY_S:
+                save_checkpoint(checkpoint, network, optimizer, step + 1, run)
+                saved = time.monotonic()
+    if rank == 0:
+        save_checkpoint(checkpoint, network, optimizer, recipe.steps, run)
+        save_bundle(network, out, recipe.architecture, types, recipe.thresholds)
+        (out / CARD_FILE).write_text(draft_card(records, recipe, teacher), encoding="utf-8")
+        checkpoint.unlink()
+
+
+def _training_records(dataset: Sequence[Record], recipe: Recipe) -> list[Record]:
+    names = {name for record in dataset for name in (record.row.source, record.row.case)}
+    if unknown := set(recipe.leave_out) - names:
+        raise UserError(f"cannot leave out {', '.join(sorted(unknown))}: no such source or case")
+    records = [
+        record
+        for record in dataset
+        if record.row.split == "train" and not {record.row.source, record.row.case} & {*recipe.leave_out}
+    ]
+    if not records:
+        raise UserError("the dataset has no frames in the train split")
+    return records
+
+
+def _check_teacher(teacher: Bundle, recipe: Recipe, types: tuple[str, ...]) -> None:
+    theirs = teacher.description
+    if (theirs.architecture.input_size, theirs.instrument_types) != (recipe.architecture.input_size, types):
+        raise UserError("the teacher must have the student's input size and instrument types")
+
+
+@contextmanager
+def _process_group() -> Iterator[tuple[int, int, torch.device]]:
+    device = torch.device("cpu")
+    if torch.cuda.is_available():
+        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+        torch.cuda.set_device(device)
+    if not distributed.is_torchelastic_launched():
+        yield 0, 1, device
+        return
+    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    try:
+        yield distributed.get_rank(), distributed.get_world_size(), device
+    finally:
+        distributed.destroy_process_group()
+
+
+def _label_all(records: list[Record], recipe: Recipe, types: tuple[str, ...], rank: int) -> list[Labelled]:
+    def label(record: Record) -> Labelled:
+        return label_record(record, types, record.row.source in recipe.coarse_sources)
+
+    cv2.setNumThreads(0)  # its own pool would fight these threads, and not survive the loader's fork
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        return list(tqdm(pool.map(label, records), "reading", len(records), disable=rank > 0, mininterval=2))
+
+
+def _placed(network: Network, device: torch.device) -> Network:
+    return network.to(device, memory_format=torch.channels_last)  # type: ignore[no-any-return,call-overload]
+
+
+def _optimizer(network: Network, recipe: Recipe) -> torch.optim.Optimizer:
+    groups: dict[tuple[float, bool], list[nn.Parameter]] = {}
+    for name, parameter in network.named_parameters():
+        share = next(share for prefix, share in _RATES.items() if name.startswith(prefix))
+        groups.setdefault((share, parameter.dim() > 1), []).append(parameter)
+    return torch.optim.AdamW(
+        [
+            {"params": parameters, "share": share, "weight_decay": recipe.weight_decay * decays}
+            for (share, decays), parameters in groups.items()
+        ],
+        fused=True,
+    )
+
+
+def _set_learning_rate(optimizer: torch.optim.Optimizer, recipe: Recipe, step: int) -> None:
+    rising, falling = (step + 1) / (0.04 * recipe.steps), 1 - step / recipe.steps
+    for group in optimizer.param_groups:
+        group["lr"] = recipe.learning_rate * group["share"] * min(rising, falling)
+
+
+def _batches(
+    samples: Any, recipe: Recipe, done: int, rank: int, processes: int, device: torch.device, workers: int | None
+) -> Iterable[dict[str, Tensor]]:
+    if workers is None:
+        cores = len(os.sched_getaffinity(0)) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        workers = max(1, cores - 1 if device.type == "cuda" else cores // 4)
+    stride = recipe.batch_size * processes
+    loader = DataLoader(
+        samples,
+        recipe.batch_size,
+        sampler=range(done * stride + rank, recipe.steps * stride, processes),
+        num_workers=workers,
+        pin_memory=device.type == "cuda",
+    )
+    for batch in loader:
+        yield {name: value.to(device, non_blocking=True) for name, value in batch._asdict().items()}
+
+
+def _run(network: nn.Module, images: Tensor) -> Heads:
+    with torch.autocast("cuda", torch.bfloat16, enabled=images.is_cuda):
+        heads = network(images.permute(0, 3, 1, 2).float())
+    return Heads(*(head.float() for head in heads))
+
+
+def _learn(
+    network: nn.Module, teacher: nn.Module | None, optimizer: torch.optim.Optimizer, batch: dict[str, Tensor]
+) -> dict[str, Tensor]:
+    with torch.no_grad():
+        taught = _run(teacher, batch["clean"]) if teacher else None
+    terms = losses(_run(network, batch["image"]), batch, taught)
+    optimizer.zero_grad()
+    torch.stack(list(terms.values())).sum().backward()  # type: ignore[no-untyped-call]
+    nn.utils.clip_grad_norm_([p for group in optimizer.param_groups for p in group["params"]], 5.0)
+    optimizer.step()
+    return {name: term.detach() for name, term in terms.items()}
