@@ -1,6 +1,7 @@
-"""Errors that a user can mend, each worded as one line."""
+"""Errors that a user can mend, each worded as one line.
 
-from pydantic import ValidationError
+The launch file imports this under the system's Python, so it needs the standard library alone.
+"""
 
 
 class UserError(Exception):
@@ -13,10 +14,12 @@ class FrameError(UserError):
 
 def one_line(error: BaseException) -> str:
     """The cause of a library's error, short enough for a log line."""
-    if isinstance(error, ValidationError):
+    if callable(invalid_fields := getattr(error, "errors", None)):  # pydantic
         return "; ".join(
             f"{'.'.join(map(str, item['loc']))}: {item['msg']}".removeprefix(": ")
             + (f" (got {item['input']!r:.60})" if item["loc"] and item["type"] != "missing" else "")
-            for item in error.errors()
+            for item in invalid_fields()
         )
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
     return " ".join(str(error).split())[:400] or type(error).__name__

@@ -3,18 +3,17 @@
 from pathlib import Path
 
 import cv2
-import numpy as np
 
 from surg_perception.arrays import Image
-from surg_perception.errors import UserError
+from surg_perception.camera.encodings import decode_file
+from surg_perception.errors import FrameError, UserError
 
 
 def read_picture(path: Path, flags: int = cv2.IMREAD_COLOR) -> Image:
-    data = np.fromfile(path, np.uint8)
-    picture = cv2.imdecode(data, flags) if len(data) else None
-    if picture is None:
-        raise UserError(f"{path} is damaged, or is not a picture")
-    return picture
+    try:
+        return decode_file(path.read_bytes(), flags)
+    except FrameError as error:
+        raise FrameError(f"{path}: {error}") from error
 
 
 def write_picture(path: Path, picture: Image) -> None:

@@ -52,7 +52,7 @@ class Pipeline:
         self, backend: Backend, model: Description, tasks: Collection[Task] = ALL_TASKS
     ) -> None:
         self._backend = backend
-        self._model = model
+        self.model = model
         self._tasks = tasks
         self._field: FieldOfView | None = None
         self._freeze = FreezeDetector()
@@ -62,13 +62,13 @@ class Pipeline:
     def process(self, frame: Frame) -> FrameResult:
         size = size_of(frame.image)
         field = self._field_of_view(frame)
-        picture = shrink(field.crop(frame.image), self._model.architecture.input_size)
+        picture = shrink(field.crop(frame.image), self.model.architecture.input_size)
         if cv2.meanStdDev(picture)[1].max() < _BLANK_SPREAD:
             return FrameResult.unknown(size, View.NO_PICTURE)
         outputs = self._backend.infer(cv2.cvtColor(picture, cv2.COLOR_BGR2RGB))
         if not outputs.are_finite():
             return FrameResult.unknown(size, View.UNKNOWN)
-        view, smoke = read_scene(outputs, self._model.thresholds)
+        view, smoke = read_scene(outputs, self.model.thresholds)
         if view is View.NO_PICTURE:
             return FrameResult.unknown(size, view)
         if frame.stamp is not None and self._freeze.is_frozen(picture, frame.stamp):
@@ -76,10 +76,10 @@ class Pipeline:
 
         result = replace(FrameResult.unknown(size, view), smoke=smoke)
         if "gauze" in self._tasks:
-            mask, pieces = find_gauze(outputs.masks[1], field, self._model.thresholds)
+            mask, pieces = find_gauze(outputs.masks[1], field, self.model.thresholds)
             result = replace(result, gauze=pieces, gauze_mask=mask)
         if "instruments" in self._tasks:
-            mask, instruments = find_instruments(outputs, field, self._model)
+            mask, instruments = find_instruments(outputs, field, self.model)
             result = replace(result, instruments=instruments, instrument_mask=mask)
         return result if frame.stamp is None else self._tracked(result, frame.stamp)
 

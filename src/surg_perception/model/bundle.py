@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from surg_perception.errors import UserError, one_line
+from surg_perception.settings import Settings
 
 FORMAT_VERSION = 1
 SHIPPED = Path(__file__).parent / "shipped"
@@ -23,19 +24,13 @@ _Share = Annotated[float, Field(gt=0, lt=1)]
 _TimmName = Annotated[str, Field(pattern=r"^[\w.]+$")]
 
 
-class StrictModel(BaseModel):
-    """Settings read from a user's file: a misspelt key is an error, and so is NaN."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
-class Architecture(StrictModel):
+class Architecture(Settings):
     encoder: _TimmName = "mobilenetv3_large_100.ra_in1k"
     foundation: _TimmName | None = None
     input_size: tuple[_Side, _Side] = (384, 288)
 
 
-class Thresholds(StrictModel):
+class Thresholds(Settings):
     """Areas are shares of the field of view; the rest are probabilities."""
 
     instrument_score: _Share = 0.7
@@ -48,13 +43,14 @@ class Thresholds(StrictModel):
     unusable_view: _Share = 0.7
 
 
-class Description(StrictModel):
+class Description(Settings):
     format_version: int = FORMAT_VERSION
     name: str
     architecture: Architecture
     instrument_types: tuple[str, ...] = Field(min_length=1)
     thresholds: Thresholds = Thresholds()
-    sha256: dict[str, str]
+    training_sources: tuple[str, ...] = ()
+    sha256: dict[str, str] = {}
 
 
 @dataclass(frozen=True)
@@ -91,7 +87,7 @@ def load_bundle(folder: Path | None = None) -> Bundle:
         description = Description.model_validate(fields)
         found = checksums(folder)
     except OSError as error:
-        raise UserError(f"model {folder}: {error.strerror}: {error.filename}") from error
+        raise UserError(f"model {folder}: {one_line(error)}") from error
     except ValueError as error:
         raise UserError(f"model {folder}: {DESCRIPTION_FILE}: {one_line(error)}") from error
     for name, checksum in found.items():

@@ -16,7 +16,6 @@ from surg_perception.model.bundle import (
     Architecture,
     Bundle,
     Description,
-    Thresholds,
     checksums,
 )
 from surg_perception.model.network import Heads, Network
@@ -29,13 +28,7 @@ def load_network(bundle: Bundle) -> Network:
     return network.eval()
 
 
-def save_bundle(
-    network: Network,
-    folder: Path,
-    architecture: Architecture,
-    instrument_types: tuple[str, ...],
-    thresholds: Thresholds,
-) -> None:
+def save_bundle(network: Network, description: Description, folder: Path) -> None:
     # Half precision halves the file. Vectors stay whole: a tiny variance would round to zero.
     weights = {
         name: (tensor.half() if tensor.dim() > 1 and name != "scale" else tensor).cpu().contiguous()
@@ -44,14 +37,8 @@ def save_bundle(
     (folder / WEIGHTS_FILE).write_bytes(save(weights))
     rounded = copy.deepcopy(network).cpu().eval()
     rounded.load_state_dict(weights)
-    _export_onnx(rounded, architecture, folder / ONNX_FILE)
-    description = Description(
-        name=folder.resolve().name,
-        architecture=architecture,
-        instrument_types=instrument_types,
-        thresholds=thresholds,
-        sha256=checksums(folder),
-    )
+    _export_onnx(rounded, description.architecture, folder / ONNX_FILE)
+    description = description.model_copy(update={"sha256": checksums(folder)})
     (folder / DESCRIPTION_FILE).write_text(description.model_dump_json(indent=2) + "\n")
 
 

@@ -168,13 +168,18 @@ def _doubt_outlines(example: Example) -> None:
 
 
 def _label_boxes(example: Example, record: Record, types: tuple[str, ...]) -> None:
-    claims = np.zeros(example.planes.shape[:2], np.uint8)
+    claims, bags = np.zeros((2, *example.planes.shape[:2]), np.uint8)
     for box in record.boxes:
         x0, y0, x1, y1 = (max(0, round(edge)) for edge in (box.x0, box.y0, box.x1, box.y1))
         if box.type == NOT_AN_INSTRUMENT:  # white and crumpled, and not gauze
             gauze = example.planes[y0:y1, x0:x1, GAUZE]
             gauze[gauze == IGNORE] = 0
+            middle = ((x0 + x1) / 2, (y0 + y1) / 2), (0.75 * (x1 - x0), 0.75 * (y1 - y0)), 0
+            cv2.ellipse(bags, middle, 1, -1)
         else:
             example.planes[y0:y1, x0:x1, TYPES] = types.index(box.type)
             claims[y0:y1, x0:x1] += 1
     example.planes[..., TYPES][claims > 1] = IGNORE
+    if bags.any() and not record.row.instruments:  # nor is it an instrument, away from those in it
+        near_tools = cv2.dilate(claims, np.ones((example.size[0] // 8,) * 2, np.uint8))
+        example.planes[..., INSTRUMENTS][(bags > 0) & (near_tools == 0)] = 0

@@ -7,12 +7,13 @@ import yaml
 from pydantic import Field
 
 from surg_perception.errors import UserError, one_line
-from surg_perception.model.bundle import Architecture, StrictModel, Thresholds
+from surg_perception.model.bundle import Architecture, Thresholds
+from surg_perception.settings import Settings
 
 _Chance = Annotated[float, Field(ge=0, le=1)]
 
 
-class Augmentation(StrictModel):
+class Augmentation(Settings):
     """The share of samples that get each treatment."""
 
     camera_effects: _Chance = 0.85
@@ -26,7 +27,7 @@ class Augmentation(StrictModel):
     unusable_views: _Chance = 0.03
 
 
-class Recipe(StrictModel):
+class Recipe(Settings):
     architecture: Architecture = Architecture()
     pretrained: bool = True
     steps: int = Field(8000, ge=1)

@@ -19,7 +19,7 @@ from tqdm import tqdm
 from surg_perception.errors import UserError
 from surg_perception.files import require_empty_folder
 from surg_perception.instruments.instances import UNKNOWN_TYPE
-from surg_perception.model.bundle import CARD_FILE, Bundle
+from surg_perception.model.bundle import CARD_FILE, Bundle, Description
 from surg_perception.model.network import Heads, Network
 from surg_perception.model.weights import load_network, save_bundle
 from surg_perception.training.card import draft_card
@@ -73,7 +73,14 @@ def train(
                 saved = time.monotonic()
     if rank == 0:
         save_checkpoint(checkpoint, network, optimizer, recipe.steps, run)
-        save_bundle(network, out, recipe.architecture, types, recipe.thresholds)
+        description = Description(
+            name=out.resolve().name,
+            architecture=recipe.architecture,
+            instrument_types=types,
+            thresholds=recipe.thresholds,
+            training_sources=tuple(sorted({record.row.source for record in records})),
+        )
+        save_bundle(network, description, out)
         (out / CARD_FILE).write_text(draft_card(records, recipe, teacher), encoding="utf-8")
         checkpoint.unlink()
 

@@ -1,0 +1,3 @@
+std_msgs/Header header  # the source frame's
+bool valid  # false when the view is not usable
+Instrument[] instruments

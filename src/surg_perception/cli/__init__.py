@@ -1,0 +1,1 @@
+"""The `surg-perception` command. Each command imports what it needs as it runs."""

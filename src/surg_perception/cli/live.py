@@ -1,0 +1,58 @@
+"""Commands that start the nodes."""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from surg_perception.cli.options import BackendOption, ModelOption
+from surg_perception.recordings.episodes import describe
+from surg_perception.ros.plan import ARGUMENTS, Options, plan_nodes
+from surg_perception.ros.session import run_nodes
+
+
+def demo(
+    recording: Annotated[
+        str, typer.Argument(help="A video, bag or frame folder.", show_default="the phantom")
+    ] = "",
+    out: Annotated[
+        Path | None, typer.Option(help="A new folder for the results.", show_default="out/demo-TIME")
+    ] = None,
+    model: ModelOption = None,
+    backend: BackendOption = "auto",
+    params_file: Annotated[str, typer.Option(help=ARGUMENTS["params_file"])] = "",
+) -> None:
+    """Run the real nodes in closed loop, and leave an overlay video and a report."""
+    from surg_perception.ros.demo import run_demo
+
+    out = out or Path("out", time.strftime("demo-%Y%m%d-%H%M%S"))
+    options = Options(source=recording, model=str(model or ""), backend=backend, params_file=params_file)
+    report = run_demo(options, out)
+    answered, sent = report["frames_answered"], report["frames_sent"]
+    print(f"backend: {report['backend']} ({report['backend_reason']})")
+    print(f"answered: {answered} of {sent} frames ({answered / sent:.1%}) at {report['camera_rate_hz']} Hz")
+    print(f"evacuation: {describe(report['evacuation_s'])}")
+    print(f"wrote {out / 'overlay.mp4'} and {out / 'report.json'}")
+
+
+def run(
+    context: typer.Context,
+    image: Annotated[str, typer.Option(help=ARGUMENTS["image"])] = Options.image,
+    right_image: Annotated[str, typer.Option(help=ARGUMENTS["right_image"])] = "",
+    calibration: Annotated[str, typer.Option(help=ARGUMENTS["calibration"])] = "",
+    namespace: Annotated[str, typer.Option(help=ARGUMENTS["namespace"])] = "",
+    params_file: Annotated[str, typer.Option(help=ARGUMENTS["params_file"])] = "",
+    model: Annotated[str, typer.Option(help=ARGUMENTS["model"])] = "",
+    backend: Annotated[str, typer.Option(help=ARGUMENTS["backend"])] = "",
+    source: Annotated[str, typer.Option(help=ARGUMENTS["source"])] = "",
+    use_sim_time: Annotated[bool, typer.Option(help=ARGUMENTS["use_sim_time"])] = False,
+    insufflator: Annotated[str, typer.Option(help=ARGUMENTS["insufflator"])] = Options.insufflator,
+) -> None:
+    """Start the launch file's nodes on live topics. `--ros-args ...` goes to every node."""
+    options = Options(
+        image, right_image, calibration, namespace, params_file, model, backend, source, use_sim_time, insufflator
+    )
+    if context.args and context.args[0] != "--ros-args":
+        raise typer.BadParameter(f"{context.args[0]} is no option; ROS's follow --ros-args")
+    raise typer.Exit(run_nodes(plan_nodes(options), context.args))

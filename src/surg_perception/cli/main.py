@@ -1,0 +1,33 @@
+"""The commands, and one line for each error that a user can mend."""
+
+import sys
+
+import typer
+
+from surg_perception.cli import live, models, offline
+from surg_perception.errors import UserError, one_line
+
+app = typer.Typer(
+    help="Gauze, instruments and smoke from an endoscope. Not a medical device.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(live.demo)
+app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(live.run)
+app.command()(offline.predict)
+app.command()(offline.replay)
+app.command()(offline.phantom_bag)
+app.command()(models.train)
+app.command()(models.evaluate)
+app.command("compile")(models.compile_engine)
+app.command()(models.doctor)
+
+
+def main() -> None:
+    try:
+        app(prog_name="surg-perception")
+    except (UserError, OSError) as error:
+        print(f"error: {one_line(error) if isinstance(error, OSError) else error}", file=sys.stderr)
+        sys.exit(2)

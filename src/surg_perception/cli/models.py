@@ -1,0 +1,100 @@
+"""Commands that make, judge and compile models."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from surg_perception.cli.options import BackendOption, ModelOption, OutOption, needs_extra, open_pipeline
+from surg_perception.errors import UserError
+from surg_perception.files import require_empty_folder
+from surg_perception.training.manifest import Split, read_dataset
+from surg_perception.model.backends import BEST_FIRST, open_backend
+from surg_perception.model.bundle import load_bundle
+
+DatasetArgument = Annotated[Path, typer.Argument(help="A folder with frames.csv.")]
+
+
+def train(
+    dataset: DatasetArgument,
+    out: OutOption,
+    recipe: Annotated[Path | None, typer.Option(help="A YAML file: see config/recipes.")] = None,
+    teacher: Annotated[Path | None, typer.Option(help="A bundle that labels what is unknown.")] = None,
+    steps: Annotated[int | None, typer.Option(help="In place of the recipe's.")] = None,
+    batch_size: Annotated[int | None, typer.Option(help="In place of the recipe's.")] = None,
+    seed: Annotated[int | None, typer.Option(help="In place of the recipe's.")] = None,
+    leave_out: Annotated[list[str] | None, typer.Option(help="A source or case; may repeat.")] = None,
+    workers: Annotated[int | None, typer.Option(min=0, help="Processes that make samples.")] = None,
+) -> None:
+    """Train a model on the train split. The same command resumes a run that was cut short."""
+    from surg_perception.training.recipe import load_recipe
+
+    settings = load_recipe(recipe, steps=steps, batch_size=batch_size, seed=seed, leave_out=leave_out or None)
+    records = read_dataset(dataset)
+    with needs_extra("train"):
+        import onnxscript  # noqa: F401 (the export needs it, hours from now)
+
+        from surg_perception.training import trainer
+    trainer.train(records, settings, out, load_bundle(teacher) if teacher else None, workers)
+
+
+def evaluate(
+    dataset: DatasetArgument,
+    out: OutOption,
+    split: Annotated[Split, typer.Option(help="Which frames.")] = "test",
+    robustness: Annotated[bool, typer.Option(help="Also under shifts; ten times as slow.")] = True,
+    condition: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=FOLDER", help="A like model that left sources out; may repeat."),
+    ] = None,
+    model: ModelOption = None,
+    backend: BackendOption = "auto",
+) -> None:
+    """Write a model's figures on a dataset, as metrics.json and a page."""
+    with needs_extra("evaluate"):
+        from surg_perception.training.evaluation import evaluate as evaluation
+
+    require_empty_folder(out)
+    records = [record for record in read_dataset(dataset) if record.row.split == split]
+    if not records:
+        raise UserError(f"{dataset} has no frames in the {split} split")
+    others = {}
+    for name, _, folder in (text.partition("=") for text in condition or ()):
+        if not folder:
+            raise UserError(f"--condition takes NAME=FOLDER, not {name!r}")
+        others[name] = open_pipeline(Path(folder), backend)
+    metrics = evaluation.evaluate(records, open_pipeline(model, backend), others, robustness, out)
+    for table, groups in metrics["tables"].items():
+        figures = groups["all"]["figures"].items()
+        known = (f"{name} {f['value']:.3f}" for name, f in figures if f["value"] is not None)
+        print(f"{table} ({groups['all']['frames']} frames): {', '.join(known)}")
+    print(f"wrote {out / 'metrics.json'} and {out / 'index.html'}")
+
+
+def compile_engine(model: ModelOption = None) -> None:
+    """Build and cache the TensorRT engine, so that the nodes start at once."""
+    bundle = load_bundle(model)
+    open_backend(bundle, "tensorrt")
+    from surg_perception.model.backends.tensorrt import cached_engine_path
+
+    print(f"engine ready: {cached_engine_path(bundle)}")
+
+
+def doctor(model: ModelOption = None) -> None:
+    """Say what is installed, and which backends work."""
+    import platform
+    from importlib import metadata, util
+
+    print(f"python: {platform.python_version()}")
+    versions = {(d.name or "").replace("_", "-").lower(): d.version for d in metadata.distributions()}
+    for name in ("numpy", "onnxruntime", "torch", "torch-tensorrt", "torch-tensorrt-rtx"):
+        print(f"{name}: {versions.get(name, 'not installed')}")
+    for name in ("rclpy", "surg_msgs"):
+        print(f"{name}: {'found' if util.find_spec(name) else 'not found, so the nodes cannot start'}")
+    bundle = load_bundle(model)
+    print(f"model: {bundle.description.name}")
+    for backend in BEST_FIRST:
+        try:
+            print(f"backend {open_backend(bundle, backend).name}: works")
+        except UserError as error:
+            print(error)

@@ -1,0 +1,57 @@
+"""An insufflated abdomen: its pressure, and smoke in a plume and in the rest of the gas."""
+
+import math
+from dataclasses import dataclass
+
+from pydantic import Field
+
+from surg_perception.settings import Settings
+
+BURN_S = 5.0
+OBSCURED = 0.25  # of the peak that one burn gives without evacuation
+_PLUME_L = 0.4
+_MIXING_S = 4.0
+_PLUME_SHARE = 0.5  # of the evacuated gas
+_BURN_RATE = 0.262  # makes that peak 1 in the nominal cavity
+_PEAK_OPTICAL_DEPTH = 0.9
+
+
+class CavitySettings(Settings):
+    volume_l: float = Field(4.0, ge=1, le=10, description="Gas in the cavity.")
+    compliance_l_per_mmhg: float = Field(0.35, ge=0.05, le=2, description="Volume per pressure.")
+    set_point_mmhg: float = Field(14.0, ge=5, le=20, description="The insufflator's set point.")
+    leak_l_per_min: float = Field(2.0, ge=0, le=60, description="Leak at the set point.")
+
+
+def veiled_share(visible_smoke: float) -> float:
+    """The smoke level that a camera sees."""
+    return 1 - math.exp(-_PEAK_OPTICAL_DEPTH * visible_smoke)
+
+
+@dataclass
+class Cavity:
+    settings: CavitySettings
+    pressure_mmhg: float
+    plume: float = 0.0
+    mixed: float = 0.0
+
+    @property
+    def visible_smoke(self) -> float:
+        return (self.plume + self.mixed) / 2
+
+    def advance(
+        self, seconds: float, inflow: float, evacuation: float, suction: float, burning: bool
+    ) -> None:
+        """Flows are in L/min. Steps must be short beside the mixing time."""
+        settings = self.settings
+        minutes = seconds / 60
+        lost = suction + settings.leak_l_per_min * self.pressure_mmhg / settings.set_point_mmhg
+        gained = (inflow - evacuation - lost) * minutes
+        self.pressure_mmhg = max(0.0, self.pressure_mmhg + gained / settings.compliance_l_per_mmhg)
+
+        # Gas drawn from the plume is made up from the cavity, and the cavity's with fresh gas.
+        drawn = _PLUME_SHARE * evacuation * minutes
+        mixing = (self.plume - self.mixed) * _PLUME_L * seconds / _MIXING_S
+        made = _BURN_RATE * seconds * burning
+        self.plume += (made - mixing - drawn * (self.plume - self.mixed)) / _PLUME_L
+        self.mixed += (mixing - (evacuation + lost) * minutes * self.mixed) / (settings.volume_l - _PLUME_L)

@@ -1,0 +1,41 @@
+"""Pictures in messages. rclpy's objects and those read from bags have the same fields."""
+
+from typing import Any
+
+from surg_perception.arrays import Image
+from surg_perception.camera.encodings import decode_compressed, decode_raw
+
+Message = Any
+
+
+def decode_image(message: Message) -> Image:
+    """A sensor_msgs/Image or CompressedImage as BGR. Raises FrameError."""
+    if hasattr(message, "format"):
+        return decode_compressed(message.data, message.format)
+    return decode_raw(
+        message.data,
+        message.encoding,
+        message.width,
+        message.height,
+        message.step,
+        bool(message.is_bigendian),
+    )
+
+
+def image_fields(picture: Image, header: Message) -> dict[str, Any]:
+    """A mask or a BGR picture, as the fields of a sensor_msgs/Image."""
+    height, width = picture.shape[:2]
+    return {
+        "header": header,
+        "height": height,
+        "width": width,
+        "encoding": "mono8" if picture.ndim == 2 else "bgr8",
+        "is_bigendian": 0,
+        "step": picture.size // height,
+        "data": picture.ravel(),
+    }
+
+
+def seconds(time: Message) -> float:
+    """A builtin_interfaces Time or Duration."""
+    return float(time.sec + time.nanosec * 1e-9)

@@ -1,0 +1,116 @@
+"""A FrameResult as the messages of each topic."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from surg_perception.gauze.pieces import GauzePiece
+from surg_perception.instruments.instances import Instrument
+from surg_perception.messages.images import Message, image_fields
+from surg_perception.pipeline import FrameResult, Task
+from surg_perception.smoke.reading import View
+
+VIEW_CODES = {
+    View.UNKNOWN: 0,
+    View.OK: 1,
+    View.NO_PICTURE: 2,
+    View.OBSTRUCTED: 3,
+    View.OUT_OF_BODY: 4,
+    View.FROZEN: 5,
+}
+_NOWHERE = np.nan, np.nan
+
+
+class Factory(Protocol):
+    """Makes a message of a type such as "surg_msgs/msg/SmokeLevel"."""
+
+    def __call__(self, message_type: str, /, **fields: object) -> Message: ...
+
+
+@dataclass(frozen=True)
+class Context:
+    make: Factory
+    header: Message
+    sender_id: str
+
+
+@dataclass(frozen=True)
+class Topic:
+    name: str
+    type: str
+    task: Task | None  # None: published whatever the tasks
+    fields: Callable[[FrameResult, Context], dict[str, object]]
+
+    def message(self, result: FrameResult, context: Context) -> Message:
+        return context.make(self.type, **{"header": context.header} | self.fields(result, context))
+
+
+def _smoke(result: FrameResult, context: Context) -> dict[str, object]:
+    return {"sender_id": context.sender_id} | vars(result.smoke)
+
+
+def _view(result: FrameResult, _context: Context) -> dict[str, object]:
+    return {"status": VIEW_CODES[result.view]}
+
+
+def _piece(piece: GauzePiece, make: Factory) -> Message:
+    return make(
+        "surg_msgs/msg/GauzePiece",
+        track_id=piece.track_id,
+        box=np.array(piece.box, np.int32),
+        centroid=np.array(piece.centroid, np.float32),
+        area=piece.area,
+        score=piece.score,
+    )
+
+
+def _gauze(result: FrameResult, context: Context) -> dict[str, object]:
+    pieces = [_piece(piece, context.make) for piece in result.gauze]
+    return {"valid": result.view is View.OK, "pieces": pieces}
+
+
+def _instrument(instrument: Instrument, make: Factory) -> Message:
+    return make(
+        "surg_msgs/msg/Instrument",
+        label=instrument.label,
+        track_id=instrument.track_id,
+        type=instrument.type,
+        score=instrument.score,
+        box=np.array(instrument.box, np.int32),
+        tip_valid=instrument.tip is not None,
+        tip=np.array(instrument.tip or _NOWHERE, np.float32),
+        direction=np.array(instrument.direction or _NOWHERE, np.float32),
+    )
+
+
+def _instruments(result: FrameResult, context: Context) -> dict[str, object]:
+    instruments = [_instrument(instrument, context.make) for instrument in result.instruments]
+    return {"valid": result.view is View.OK, "instruments": instruments}
+
+
+def _tip_poses(_result: FrameResult, _context: Context) -> dict[str, object]:
+    return {"poses": []}
+
+
+def _gauze_mask(result: FrameResult, context: Context) -> dict[str, object]:
+    return image_fields(result.gauze_mask, context.header)
+
+
+def _instrument_mask(result: FrameResult, context: Context) -> dict[str, object]:
+    return image_fields(result.instrument_mask, context.header)
+
+
+SMOKE = Topic("smoke/level", "surg_msgs/msg/SmokeLevel", "smoke", _smoke)
+VIEW = Topic("view/status", "surg_msgs/msg/ViewStatus", None, _view)
+# In the order of sending: what a control loop waits for goes before the large masks.
+TOPICS = (
+    Topic("instruments/detections", "surg_msgs/msg/InstrumentArray", "instruments", _instruments),
+    SMOKE,
+    VIEW,
+    Topic("instruments/tip_poses", "geometry_msgs/msg/PoseArray", "instruments", _tip_poses),
+    Topic("gauze/detections", "surg_msgs/msg/GauzeArray", "gauze", _gauze),
+    Topic("instruments/mask", "sensor_msgs/msg/Image", "instruments", _instrument_mask),
+    Topic("gauze/mask", "sensor_msgs/msg/Image", "gauze", _gauze_mask),
+)

@@ -1,0 +1,52 @@
+"""Mistakes in a parameter file that ROS would pass over in silence."""
+
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from surg_perception.errors import UserError, one_line
+from surg_perception.ros.settings import NODE_SETTINGS
+
+_PARAMETERS = "ros__parameters"
+
+
+def read_sections(path: Path) -> dict[str, dict[str, Any]]:
+    """The parameters under each node name or pattern, such as "/**/perception"."""
+    try:
+        return _sections(yaml.safe_load(path.read_bytes()), "")
+    except (ValueError, yaml.YAMLError) as error:
+        raise UserError(f"{path}: {one_line(error)}") from error
+
+
+def _sections(tree: object, name: str) -> dict[str, dict[str, Any]]:
+    if not isinstance(tree, dict):
+        raise ValueError(f"expected a node's name, then {_PARAMETERS}, at {name or 'the top'}")
+    found = {}
+    for key, branch in tree.items():
+        if key == _PARAMETERS and name and isinstance(branch, dict):
+            found[name] = branch
+        else:
+            found |= _sections(branch, f"{name}/{str(key).strip('/')}")
+    return found
+
+
+def is_ros_parameter(name: str) -> bool:
+    return name.split(".")[0] in ("use_sim_time", "qos_overrides", "start_type_description_service")
+
+
+def check_file(path: Path, executable: str, full_name: str) -> None:
+    """`full_name` is the running node's, with its namespace."""
+    sections = read_sections(path)
+    name = full_name.rpartition("/")[2]
+    for pattern, parameters in sections.items():
+        last = pattern.rpartition("/")[2]
+        if last == name:
+            for key in map(str, parameters):
+                if key not in NODE_SETTINGS[executable].model_fields and not is_ros_parameter(key):
+                    raise UserError(f"{path}: {name} has no parameter {key}")
+        elif get_close_matches(last, [name], cutoff=0.85) and not last.startswith(name + "_"):
+            raise UserError(f"{path}: there is no node {last}; did you mean {name}?")
+    if f"/{name}" in sections and full_name not in sections:
+        raise UserError(f"{path}: `{name}:` does not reach {full_name}; write `/**/{name}:`")

@@ -1,0 +1,115 @@
+"""Publishes a recording, or the phantom, as a camera would."""
+
+import threading
+import time
+from pathlib import Path
+
+import cv2
+from rclpy.duration import Duration
+from rclpy.time import Time
+from rosgraph_msgs.msg import Clock
+from std_msgs.msg import Float32
+
+from surg_perception.arrays import Image
+from surg_perception.errors import FrameError, UserError
+from surg_perception.messages.images import Message, image_fields
+from surg_perception.recordings.live_phantom import open_phantom
+from surg_perception.recordings.recording import RecordedFrame, Recording
+from surg_perception.recordings.sources import open_recording
+from surg_perception.ros.insufflator_sim import TRUE_SMOKE_TOPIC
+from surg_perception.ros.plan import PHANTOM
+from surg_perception.ros.runtime import BaseNode, make, run_node
+from surg_perception.ros.settings import PlayerSettings
+
+_IMAGE = "sensor_msgs/msg/Image"
+_SETTLE_S = 0.5  # for the other side to see the match too, and for the last frame's results
+_USUAL_GAP_S, _LONGEST_GAP_S = 0.04, 5.0
+_MOST_LATENESS_S = 0.1  # more is forgiven, not made up with a burst
+
+
+class PlayerNode(BaseNode[PlayerSettings]):
+    def __init__(self) -> None:
+        super().__init__("player", PlayerSettings)
+        cv2.setNumThreads(0)
+        self._smoke_level = 0.0
+        self._recording = self._open()
+        self._images = self.publisher(_IMAGE, "image_raw")
+        self._simulated_time = self.get_parameter("use_sim_time").value
+        self._ticks = self.create_publisher(Clock, "/clock", 1) if self._simulated_time else None
+        self._sent = self._skipped = 0
+        self._last_error: str | None = None
+        self._stop = threading.Event()
+        self.every(1.0, self._report)
+        self._thread = threading.Thread(target=self._play, daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._stop.set()
+        self._thread.join(timeout=1.0)
+
+    def _open(self) -> Recording:
+        settings = self.settings
+        if not settings.source:
+            raise UserError("the parameter source must name a video, a bag, a folder or phantom")
+        if settings.source != PHANTOM:
+            return open_recording(Path(settings.source), settings.topic or None)
+        self.create_subscription(Float32, TRUE_SMOKE_TOPIC, self._on_smoke, 1)
+        return open_phantom(settings.phantom_s, lambda: self._smoke_level)
+
+    def _on_smoke(self, message: Message) -> None:
+        self._smoke_level = message.data
+
+    def _play(self) -> None:
+        try:
+            while not self._images.get_subscription_count() and not self._stop.wait(0.05):
+                pass
+            self._stop.wait(_SETTLE_S)
+            self._play_once()
+            while self.settings.loop and not self._stop.is_set():
+                self._play_once()
+            self._report()
+            self._images.wait_for_all_acked(Duration(seconds=_SETTLE_S))
+            self._stop.wait(_SETTLE_S)
+            self.finished = True
+        except Exception as error:
+            self.failure = error
+
+    def _play_once(self) -> None:
+        due, last_stamp = time.monotonic(), None
+        for frame in self._recording.frames():
+            try:
+                image = frame.decode()
+            except FrameError as error:
+                self._skipped += 1
+                self._last_error = f"skipped a frame: {error}"
+                self.get_logger().warning(self._last_error, throttle_duration_sec=5.0)
+                continue
+            gap = _USUAL_GAP_S if last_stamp is None else frame.stamp - last_stamp
+            last_stamp = frame.stamp
+            due += (min(gap, _LONGEST_GAP_S) if gap > 0 else _USUAL_GAP_S) / self.settings.speed
+            due = max(due, time.monotonic() - _MOST_LATENESS_S)
+            if self._stop.wait(due - time.monotonic()):
+                return
+            self._send(frame, image)
+        if last_stamp is None:
+            raise UserError(f"{self.settings.source} has no frame that can be read")
+
+    def _send(self, frame: RecordedFrame, image: Image) -> None:
+        header = self.header(frame.frame_id)
+        if self._ticks is not None:
+            header.stamp = Time(nanoseconds=max(frame.stamp_ns, 0)).to_msg()
+            self._ticks.publish(Clock(clock=header.stamp))
+        self._images.publish(make(_IMAGE, **image_fields(image, header)))
+        self._sent += 1
+
+    def _report(self) -> None:
+        values = {"sent": self._sent, "skipped": self._skipped, "frames": self._recording.count or ""}
+        self.diagnose(self._last_error, values)
+
+
+def main() -> None:
+    run_node(PlayerNode)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,161 @@
+"""What every node shares: parameters, diagnostics, and a clean start and end."""
+
+import array
+import importlib
+import signal
+import sys
+import uuid
+from collections.abc import Callable, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any, Generic, NoReturn, TypeVar
+
+import rclpy
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from pydantic import ValidationError
+from rcl_interfaces.msg import ParameterDescriptor
+from rclpy.clock import Clock, ClockType
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.qos import QoSProfile
+from rclpy.qos_overriding_options import QoSOverridingOptions
+from rclpy.signals import SignalHandlerOptions
+from std_msgs.msg import Header
+
+from surg_perception.errors import UserError, one_line
+from surg_perception.messages.images import Message, seconds
+from surg_perception.ros.parameter_files import check_file, is_ros_parameter, read_sections
+from surg_perception.ros.settings import NODE_SETTINGS
+from surg_perception.settings import Settings, describe_field
+
+QUEUE_DEPTH = 5
+_SettingsType = TypeVar("_SettingsType", bound=Settings)
+
+
+@cache
+def message_class(message_type: str) -> Any:
+    module, _, name = message_type.replace("/", ".").rpartition(".")
+    return getattr(importlib.import_module(module), name)
+
+
+def make(message_type: str, /, **fields: Any) -> Message:
+    data = fields.pop("data", None)
+    message = message_class(message_type)(**fields)
+    if data is not None:
+        # Assigning would copy the frame twice, and Humble would check it byte by byte.
+        pixels: array.array[int] = message.data
+        pixels.frombytes(data)
+    return message
+
+
+def _parameter_files() -> list[Path]:
+    pairs = zip(sys.argv, sys.argv[1:], strict=False)
+    return [Path(value) for flag, value in pairs if flag == "--params-file"]
+
+
+class BaseNode(Node, Generic[_SettingsType]):
+    def __init__(self, executable: str, settings: type[_SettingsType]) -> None:
+        super().__init__(executable)
+        self.sender_id = uuid.uuid4().hex
+        self.finished = False
+        self.failure: BaseException | None = None  # from a thread; ends the process
+        for path in _parameter_files():
+            check_file(path, executable, self.get_fully_qualified_name())
+        self.settings = self._declare(settings)
+        self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", QUEUE_DEPTH)
+
+    def _declare(self, settings: type[_SettingsType]) -> _SettingsType:
+        # `-p` and `/**` reach every node, so a name that another of ours knows is no mistake.
+        known = {name for model in NODE_SETTINGS.values() for name in model.model_fields}
+        for name in self._parameter_overrides:
+            if name not in known and not is_ros_parameter(name):
+                raise UserError(f"there is no parameter {name}")
+        values = {}
+        for name, field in settings.model_fields.items():
+            descriptor = ParameterDescriptor(
+                description=field.description,
+                additional_constraints=describe_field(field),
+                read_only=True,
+                dynamic_typing=True,  # so that 30 passes for 30.0; the settings check the type
+            )
+            default = list(field.default) if isinstance(field.default, tuple) else field.default
+            value = self.declare_parameter(name, default, descriptor).value
+            values[name] = list(value) if isinstance(value, array.array) else value
+        try:
+            return settings.model_validate(values)
+        except ValidationError as error:
+            raise UserError(f"parameter {one_line(error)}") from error
+
+    def publisher(self, message_type: str, topic: str) -> Any:
+        return self.create_publisher(
+            message_class(message_type),
+            topic,
+            QoSProfile(depth=QUEUE_DEPTH),
+            qos_overriding_options=QoSOverridingOptions.with_default_policies(),
+        )
+
+    def every(self, period: float, callback: Callable[[], None]) -> None:
+        """On the steady clock, which neither a paused bag nor a time server can stop."""
+        self.create_timer(period, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
+
+    def header(self, frame_id: str = "") -> Message:
+        return Header(stamp=self.get_clock().now().to_msg(), frame_id=frame_id)
+
+    def age(self, header: Message) -> float:
+        return float(self.get_clock().now().nanoseconds / 1e9 - seconds(header.stamp))
+
+    def diagnose(self, problem: str | None, values: Mapping[str, object], grave: bool = False) -> None:
+        level = DiagnosticStatus.ERROR if grave else DiagnosticStatus.WARN
+        status = DiagnosticStatus(
+            level=level if problem else DiagnosticStatus.OK,
+            name=self.get_fully_qualified_name(),
+            message=problem or "ok",
+            hardware_id="surg_perception",
+            values=[KeyValue(key=key, value=str(value)) for key, value in values.items()],
+        )
+        self._diagnostics.publish(DiagnosticArray(header=self.header(), status=[status]))
+
+    def close(self) -> None:
+        """Called while messages can still be sent."""
+
+
+def run_node(create: Callable[[], BaseNode[Any]]) -> NoReturn:
+    # Until the node exists there is nothing to tidy, and compiling an engine takes long.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        _start_ros()
+        _spin(create())
+    except (UserError, OSError) as error:
+        print(f"error: {one_line(error)}", file=sys.stderr)
+        sys.exit(2)
+    finally:
+        rclpy.try_shutdown()
+    sys.exit(0)
+
+
+def _start_ros() -> None:
+    for path in _parameter_files():
+        read_sections(path)
+    try:
+        # rclpy's own handler would end the context before a last command could be sent.
+        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    except RuntimeError as error:
+        raise UserError(one_line(error)) from error
+
+
+def _spin(node: BaseNode[Any]) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: setattr(node, "finished", True))
+    executor = SingleThreadedExecutor()
+    executor.add_node(node)
+    try:
+        while not node.finished and node.failure is None:
+            executor.spin_once(timeout_sec=0.1)
+    finally:
+        # Python restores the default handlers as it exits; a second Ctrl-C must not look a crash.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.SIG_IGN)
+        node.close()
+        node.destroy_node()
+    if node.failure is not None:
+        raise node.failure
