@@ -2,12 +2,12 @@
 
 from dataclasses import asdict
 
-from launch import LaunchContext, LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
 from launch.events.process import ProcessExited
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
+from launch import LaunchContext, LaunchDescription
 from surg_perception.errors import UserError
 from surg_perception.ros.plan import ARGUMENTS, Options, plan_nodes
 
@@ -29,9 +29,14 @@ def _nodes(context: LaunchContext) -> list[Node]:
             executable=node.executable,
             namespace=node.namespace or None,
             # The nodes read these files themselves, and name a mistake in them.
-            ros_arguments=[f for path in node.parameter_files for f in ("--params-file", str(path))],
+            ros_arguments=[
+                f for path in node.parameter_files for f in ("--params-file", str(path))
+            ],
             parameters=[
-                {name: ParameterValue(value, value_type=type(value)) for name, value in node.parameters.items()}
+                {
+                    name: ParameterValue(value, value_type=type(value))
+                    for name, value in node.parameters.items()
+                }
             ],
             remappings=node.remappings,
             additional_env=node.environment,

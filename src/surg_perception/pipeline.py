@@ -94,7 +94,9 @@ class Pipeline:
 
     def _tracked(self, result: FrameResult, stamp: float) -> FrameResult:
         gauze_ids = self._gauze_tracker.identify([piece.box for piece in result.gauze], stamp)
-        tool_ids = self._instrument_tracker.identify([tool.box for tool in result.instruments], stamp)
+        tool_ids = self._instrument_tracker.identify(
+            [tool.box for tool in result.instruments], stamp
+        )
         return replace(
             result,
             gauze=[replace(p, track_id=i) for p, i in zip(result.gauze, gauze_ids, strict=True)],

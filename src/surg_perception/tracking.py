@@ -50,5 +50,7 @@ class BoxTracker:
             if overlaps[row, column] >= _LEAST_OVERLAP
         }
         ids = [matches.get(row) or next(self._new_ids) for row in range(len(boxes))]
-        self._tracks |= {track_id: _Track(box, stamp) for track_id, box in zip(ids, boxes, strict=True)}
+        self._tracks |= {
+            track_id: _Track(box, stamp) for track_id, box in zip(ids, boxes, strict=True)
+        }
         return ids

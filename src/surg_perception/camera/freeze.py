@@ -13,6 +13,10 @@ class FreezeDetector:
         self._since = 0.0
 
     def is_frozen(self, picture: Image, stamp: float) -> bool:
-        if self._picture is None or stamp < self._since or not np.array_equal(picture, self._picture):
+        if (
+            self._picture is None
+            or stamp < self._since
+            or not np.array_equal(picture, self._picture)
+        ):
             self._picture, self._since = picture, stamp
         return stamp - self._since >= FROZEN_AFTER_S

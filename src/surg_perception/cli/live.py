@@ -17,7 +17,8 @@ def demo(
         str, typer.Argument(help="A video, bag or frame folder.", show_default="the phantom")
     ] = "",
     out: Annotated[
-        Path | None, typer.Option(help="A new folder for the results.", show_default="out/demo-TIME")
+        Path | None,
+        typer.Option(help="A new folder for the results.", show_default="out/demo-TIME"),
     ] = None,
     model: ModelOption = None,
     backend: BackendOption = "auto",
@@ -27,11 +28,15 @@ def demo(
     from surg_perception.ros.demo import run_demo
 
     out = out or Path("out", time.strftime("demo-%Y%m%d-%H%M%S"))
-    options = Options(source=recording, model=str(model or ""), backend=backend, params_file=params_file)
+    options = Options(
+        source=recording, model=str(model or ""), backend=backend, params_file=params_file
+    )
     report = run_demo(options, out)
     answered, sent = report["frames_answered"], report["frames_sent"]
     print(f"backend: {report['backend']} ({report['backend_reason']})")
-    print(f"answered: {answered} of {sent} frames ({answered / sent:.1%}) at {report['camera_rate_hz']} Hz")
+    print(
+        f"answered: {answered} of {sent} frames ({answered / sent:.1%}) at {report['camera_rate_hz']} Hz"
+    )
     print(f"evacuation: {describe(report['evacuation_s'])}")
     print(f"wrote {out / 'overlay.mp4'} and {out / 'report.json'}")
 
@@ -51,7 +56,16 @@ def run(
 ) -> None:
     """Start the launch file's nodes on live topics. `--ros-args ...` goes to every node."""
     options = Options(
-        image, right_image, calibration, namespace, params_file, model, backend, source, use_sim_time, insufflator
+        image,
+        right_image,
+        calibration,
+        namespace,
+        params_file,
+        model,
+        backend,
+        source,
+        use_sim_time,
+        insufflator,
     )
     if context.args and context.args[0] != "--ros-args":
         raise typer.BadParameter(f"{context.args[0]} is no option; ROS's follow --ros-args")

@@ -5,12 +5,18 @@ from typing import Annotated
 
 import typer
 
-from surg_perception.cli.options import BackendOption, ModelOption, OutOption, needs_extra, open_pipeline
+from surg_perception.cli.options import (
+    BackendOption,
+    ModelOption,
+    OutOption,
+    needs_extra,
+    open_pipeline,
+)
 from surg_perception.errors import UserError
 from surg_perception.files import require_empty_folder
-from surg_perception.training.manifest import Split, read_dataset
 from surg_perception.model.backends import BEST_FIRST, open_backend
 from surg_perception.model.bundle import load_bundle
+from surg_perception.training.manifest import Split, read_dataset
 
 DatasetArgument = Annotated[Path, typer.Argument(help="A folder with frames.csv.")]
 
@@ -19,17 +25,23 @@ def train(
     dataset: DatasetArgument,
     out: OutOption,
     recipe: Annotated[Path | None, typer.Option(help="A YAML file: see config/recipes.")] = None,
-    teacher: Annotated[Path | None, typer.Option(help="A bundle that labels what is unknown.")] = None,
+    teacher: Annotated[
+        Path | None, typer.Option(help="A bundle that labels what is unknown.")
+    ] = None,
     steps: Annotated[int | None, typer.Option(help="In place of the recipe's.")] = None,
     batch_size: Annotated[int | None, typer.Option(help="In place of the recipe's.")] = None,
     seed: Annotated[int | None, typer.Option(help="In place of the recipe's.")] = None,
-    leave_out: Annotated[list[str] | None, typer.Option(help="A source or case; may repeat.")] = None,
+    leave_out: Annotated[
+        list[str] | None, typer.Option(help="A source or case; may repeat.")
+    ] = None,
     workers: Annotated[int | None, typer.Option(min=0, help="Processes that make samples.")] = None,
 ) -> None:
     """Train a model on the train split. The same command resumes a run that was cut short."""
     from surg_perception.training.recipe import load_recipe
 
-    settings = load_recipe(recipe, steps=steps, batch_size=batch_size, seed=seed, leave_out=leave_out or None)
+    settings = load_recipe(
+        recipe, steps=steps, batch_size=batch_size, seed=seed, leave_out=leave_out or None
+    )
     records = read_dataset(dataset)
     with needs_extra("train"):
         import onnxscript  # noqa: F401 (the export needs it, hours from now)
@@ -86,11 +98,15 @@ def doctor(model: ModelOption = None) -> None:
     from importlib import metadata, util
 
     print(f"python: {platform.python_version()}")
-    versions = {(d.name or "").replace("_", "-").lower(): d.version for d in metadata.distributions()}
+    versions = {
+        (d.name or "").replace("_", "-").lower(): d.version for d in metadata.distributions()
+    }
     for name in ("numpy", "onnxruntime", "torch", "torch-tensorrt", "torch-tensorrt-rtx"):
         print(f"{name}: {versions.get(name, 'not installed')}")
     for name in ("rclpy", "surg_msgs"):
-        print(f"{name}: {'found' if util.find_spec(name) else 'not found, so the nodes cannot start'}")
+        print(
+            f"{name}: {'found' if util.find_spec(name) else 'not found, so the nodes cannot start'}"
+        )
     bundle = load_bundle(model)
     print(f"model: {bundle.description.name}")
     for backend in BEST_FIRST:

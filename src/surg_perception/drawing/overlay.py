@@ -22,13 +22,22 @@ def draw_overlay(image: Image, result: FrameResult, blank_out_of_body: bool = Tr
     status = f"smoke {result.smoke.level:.0%}"
     if not result.smoke.valid:
         status = f"view: {result.view.value.replace('_', ' ')}"
-    _write(canvas, status, (8 * _unit(canvas), 22 * _unit(canvas)), _WHITE if result.smoke.valid else _AMBER)
+    _write(
+        canvas,
+        status,
+        (8 * _unit(canvas), 22 * _unit(canvas)),
+        _WHITE if result.smoke.valid else _AMBER,
+    )
     return canvas
 
 
 def draw_evacuation(canvas: Image, flow_l_per_min: float, reason: str) -> None:
-    text = f"evacuating {flow_l_per_min:.1f} L/min" if flow_l_per_min else f"not evacuating: {reason}"
-    _write(canvas, text, (8 * _unit(canvas), 44 * _unit(canvas)), _AMBER if flow_l_per_min else _WHITE)
+    text = (
+        f"evacuating {flow_l_per_min:.1f} L/min" if flow_l_per_min else f"not evacuating: {reason}"
+    )
+    _write(
+        canvas, text, (8 * _unit(canvas), 44 * _unit(canvas)), _AMBER if flow_l_per_min else _WHITE
+    )
 
 
 def _draw_findings(canvas: Image, result: FrameResult) -> None:

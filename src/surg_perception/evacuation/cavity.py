@@ -54,4 +54,6 @@ class Cavity:
         mixing = (self.plume - self.mixed) * _PLUME_L * seconds / _MIXING_S
         made = _BURN_RATE * seconds * burning
         self.plume += (made - mixing - drawn * (self.plume - self.mixed)) / _PLUME_L
-        self.mixed += (mixing - (evacuation + lost) * minutes * self.mixed) / (settings.volume_l - _PLUME_L)
+        self.mixed += (mixing - (evacuation + lost) * minutes * self.mixed) / (
+            settings.volume_l - _PLUME_L
+        )

@@ -38,7 +38,9 @@ class Controller:
         elapsed = self._advance(now)
         automatic = self.mode is Mode.AUTO
         from_device = self._device_guard.objection(now, device, armed=self.mode is not Mode.OFF)
-        from_camera = self._camera_guard.objection(now, smoke, elapsed, automatic and self._flow > 0)
+        from_camera = self._camera_guard.objection(
+            now, smoke, elapsed, automatic and self._flow > 0
+        )
         self.objection = from_device or (from_camera if automatic else None)
         if self.objection or self.mode is Mode.OFF or device is None:
             self._law.interrupt()

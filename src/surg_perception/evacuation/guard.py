@@ -66,7 +66,9 @@ class DeviceGuard:
             return f"device fault: {', '.join(state.faults)}"
         if state.pressure_mmhg > settings.max_pressure_mmhg:
             return "pressure too high"
-        lowest = max(settings.min_pressure_mmhg, state.set_point_mmhg - settings.max_pressure_drop_mmhg)
+        lowest = max(
+            settings.min_pressure_mmhg, state.set_point_mmhg - settings.max_pressure_drop_mmhg
+        )
         return "pressure too low" if state.pressure_mmhg < lowest else None
 
 

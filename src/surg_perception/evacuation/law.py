@@ -31,7 +31,10 @@ class SmokeLaw:
             self._hold_until = now + settings.min_on_s
         if self._hold_until is None:
             return 0.0
-        if smoke.probability >= settings.start_probability / 2 and smoke.level >= settings.stop_level:
+        if (
+            smoke.probability >= settings.start_probability / 2
+            and smoke.level >= settings.stop_level
+        ):
             self._hold_until = max(self._hold_until, now + settings.run_on_s)
         levels = settings.stop_level, settings.full_level
         flows = settings.min_flow_l_per_min, settings.max_flow_l_per_min

@@ -51,7 +51,9 @@ class SimulatedInsufflator:
         for remaining in reversed(range(steps)):
             self._now = now - remaining * span / steps
             self._set_flows()
-            burning = any(0 <= self._now - self._started - at < BURN_S for at in self.settings.burns_s)
+            burning = any(
+                0 <= self._now - self._started - at < BURN_S for at in self.settings.burns_s
+            )
             self.cavity.advance(
                 span / steps,
                 self.inflow_l_per_min,

@@ -69,7 +69,9 @@ def _confident_groups(
     kept = [
         group
         for group in np.argsort(-areas, kind="stable")
-        if group and areas[group] >= least_cells and scores[group] >= model.thresholds.instrument_score
+        if group
+        and areas[group] >= least_cells
+        and scores[group] >= model.thresholds.instrument_score
     ]
     relabel = np.zeros(len(areas), np.uint8)
     relabel[kept] = np.arange(1, len(kept) + 1)

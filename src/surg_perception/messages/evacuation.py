@@ -30,4 +30,6 @@ def read_command(message: Message) -> Command:
 def command_message(command: Command, header: Message, make: Factory) -> Message:
     sec, nanosec = divmod(round(command.valid_for * 1e9), 10**9)
     life = make("builtin_interfaces/msg/Duration", sec=sec, nanosec=nanosec)
-    return make("surg_msgs/msg/InsufflatorCommand", header=header, **vars(command) | {"valid_for": life})
+    return make(
+        "surg_msgs/msg/InsufflatorCommand", header=header, **vars(command) | {"valid_for": life}
+    )

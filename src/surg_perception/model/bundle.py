@@ -27,7 +27,7 @@ _TimmName = Annotated[str, Field(pattern=r"^[\w.]+$")]
 class Architecture(Settings):
     encoder: _TimmName = "mobilenetv3_large_100.ra_in1k"
     foundation: _TimmName | None = None
-    input_size: tuple[_Side, _Side] = (384, 288)
+    input_size: tuple[_Side, _Side] = (352, 256)
 
 
 class Thresholds(Settings):

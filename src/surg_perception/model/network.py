@@ -100,7 +100,10 @@ class Network(nn.Module):
     def __init__(self, architecture: Architecture, types: int, pretrained: bool = False) -> None:
         super().__init__()
         self.encoder: Any = timm.create_model(
-            architecture.encoder, pretrained=pretrained, features_only=True, out_indices=(1, 2, 3, 4)
+            architecture.encoder,
+            pretrained=pretrained,
+            features_only=True,
+            out_indices=(1, 2, 3, 4),
         )
         statistics = self.encoder.pretrained_cfg
         self.register_buffer("mean", 255 * torch.tensor(statistics["mean"]).view(1, 3, 1, 1))

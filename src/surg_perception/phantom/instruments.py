@@ -59,7 +59,9 @@ class Tool:
             gap = across * (self.head_length * np.sin(self.opening) + 0.25 * radius)
             jaw = replace(self.head, ridge_pitch=0.0013)
             rods.append(Rod(collar, hinge, (0.97 * radius, 0.9 * radius), self.head))
-            rods += [Rod(hinge, self.tip + s * gap, (0.7 * radius, 0.36 * radius), jaw) for s in (1, -1)]
+            rods += [
+                Rod(hinge, self.tip + s * gap, (0.7 * radius, 0.36 * radius), jaw) for s in (1, -1)
+            ]
         elif self.type == "hook":
             neck = self.tip - axis * 0.004
             wire = 0.25 * radius, 0.25 * radius

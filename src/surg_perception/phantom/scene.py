@@ -52,7 +52,11 @@ class Phantom:
 
     def tools_at(self, seconds: float) -> list[Tool]:
         sway = np.sin(seconds * np.array([[0.7, 0.5, 0.3], [0.5, 0.8, 0.4]]) + self._phases)
-        tips = np.array([[-0.012, 0.002, 0.078], [0.015, 0.007, 0.072]]) + sway * (0.012, 0.009, 0.008)
+        tips = np.array([[-0.012, 0.002, 0.078], [0.015, 0.007, 0.072]]) + sway * (
+            0.012,
+            0.009,
+            0.008,
+        )
         opening = 0.17 * (1 + float(np.sin(1.3 * seconds)))
         return [
             Tool("grasper", np.array([-0.075, 0.03, 0.035]), tips[0], opening=opening),

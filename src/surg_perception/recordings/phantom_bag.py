@@ -31,5 +31,7 @@ def write_phantom_bag(folder: Path) -> None:
             stamp_ns = _START_NS + round(time * 1e9)
             stamp = types["builtin_interfaces/msg/Time"](*divmod(stamp_ns, 10**9))
             _, jpeg = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, 60])
-            message = types[image_type](types["std_msgs/msg/Header"](stamp, "camera"), "jpeg", jpeg.ravel())
+            message = types[image_type](
+                types["std_msgs/msg/Header"](stamp, "camera"), "jpeg", jpeg.ravel()
+            )
             writer.write(link, stamp_ns, store.serialize_cdr(message, image_type))

@@ -33,7 +33,10 @@ def replay(recording: Recording, pipeline: Pipeline, out: Path) -> ReplaySummary
     bench = Bench(ControllerSettings(), SimulatorSettings())
     summary = ReplaySummary()
     first_stamp = None
-    with (out / "results.jsonl").open("x") as lines, closing(VideoWriter(out / "overlay.mp4")) as video:
+    with (
+        (out / "results.jsonl").open("x") as lines,
+        closing(VideoWriter(out / "overlay.mp4")) as video,
+    ):
         for index, frame in enumerate(
             tqdm(recording.frames(), total=recording.count, unit="frame", disable=None)
         ):
@@ -46,7 +49,11 @@ def replay(recording: Recording, pipeline: Pipeline, out: Path) -> ReplaySummary
             command = bench.step(frame.stamp, result.smoke)
             flow = command.evacuation_l_per_min
             line = {"frame": index, "stamp": frame.stamp} | result_object(result)
-            line |= {"evacuating": flow > 0, "evacuation_l_per_min": round(flow, 3), "reason": command.reason}
+            line |= {
+                "evacuating": flow > 0,
+                "evacuation_l_per_min": round(flow, 3),
+                "reason": command.reason,
+            }
             lines.write(json.dumps(line) + "\n")
             overlay = draw_overlay(image, result)
             draw_evacuation(overlay, flow, command.reason)

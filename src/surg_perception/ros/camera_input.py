@@ -44,11 +44,16 @@ class CameraInput:
             topic, message_type, reliable = link
             reliability = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
             self._subscription = self._node.create_subscription(
-                message_class(message_type), topic, self._on_frame, QoSProfile(depth=1, reliability=reliability)
+                message_class(message_type),
+                topic,
+                self._on_frame,
+                QoSProfile(depth=1, reliability=reliability),
             )
 
     def _published(self, topic: str) -> tuple[str, str, bool] | None:
-        cameras = [p for p in self._node.get_publishers_info_by_topic(topic) if p.topic_type in _TYPES]
+        cameras = [
+            p for p in self._node.get_publishers_info_by_topic(topic) if p.topic_type in _TYPES
+        ]
         if not cameras:
             return None
         reliable = all(p.qos_profile.reliability == ReliabilityPolicy.RELIABLE for p in cameras)

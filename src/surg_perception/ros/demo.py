@@ -18,9 +18,9 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import Image
-from surg_msgs.msg import InsufflatorCommand, InsufflatorState
 from tqdm import tqdm
 
+from surg_msgs.msg import InsufflatorCommand, InsufflatorState
 from surg_perception.drawing.overlay import draw_evacuation
 from surg_perception.errors import UserError
 from surg_perception.files import require_empty_folder
@@ -123,7 +123,9 @@ def run_demo(options: Options, out: Path) -> dict[str, Any]:
     require_empty_folder(out)
     cv2.setNumThreads(0)
     namespace = f"demo_{os.getpid()}"
-    options = replace(options, namespace=namespace, insufflator="sim", source=options.source or PHANTOM)
+    options = replace(
+        options, namespace=namespace, insufflator="sim", source=options.source or PHANTOM
+    )
     with private_domain(), tempfile.TemporaryFile("w+") as log:
         nodes = [_with_burn(node) for node in plan_nodes(options)]
         os.environ |= large_frame_environment()

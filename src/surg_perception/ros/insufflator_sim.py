@@ -3,8 +3,8 @@
 import time
 
 from std_msgs.msg import Float32
-from surg_msgs.msg import InsufflatorCommand
 
+from surg_msgs.msg import InsufflatorCommand
 from surg_perception.evacuation.bench import PERIOD_S
 from surg_perception.evacuation.cavity import veiled_share
 from surg_perception.evacuation.simulator import SimulatedInsufflator, SimulatorSettings

@@ -34,7 +34,9 @@ class PerceptionNode(BaseNode[PerceptionSettings]):
         bundle = load_bundle(Path(settings.model) if settings.model else None)
         self._model = bundle.description.name
         self._backend = open_backend(bundle, settings.backend)
-        self.get_logger().info(f"model {self._model}, backend {self._backend.name} ({self._backend.why})")
+        self.get_logger().info(
+            f"model {self._model}, backend {self._backend.name} ({self._backend.why})"
+        )
         self._pipeline = Pipeline(self._backend.backend, bundle.description, settings.tasks)
         self._outputs = {
             topic: self.publisher(topic.type, topic.name)

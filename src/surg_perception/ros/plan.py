@@ -65,7 +65,11 @@ def config_folder() -> Path:
 
 def large_frame_environment() -> dict[str, str]:
     """What a process needs to pass whole frames quickly, less what the user has set."""
-    wanted = {"MALLOC_MMAP_THRESHOLD_": _ABOVE_ANY_FRAME, "MALLOC_TRIM_THRESHOLD_": _ABOVE_ANY_FRAME}
+    wanted = {
+        "MALLOC_MMAP_THRESHOLD_": _ABOVE_ANY_FRAME,
+        "MALLOC_TRIM_THRESHOLD_": _ABOVE_ANY_FRAME,
+        "OPENBLAS_NUM_THREADS": "1",  # its idle threads spin on the network's cores
+    }
     if not any(name in os.environ for name in _PROFILE_VARIABLES):
         wanted[_PROFILE_VARIABLES[0]] = str(config_folder() / "fastdds.xml")
     return {name: value for name, value in wanted.items() if name not in os.environ}
@@ -103,7 +107,9 @@ def _check(options: Options) -> None:
     if options.insufflator not in INSUFFLATORS:
         raise UserError(f"insufflator must be none, sim or external, not {options.insufflator!r}")
     if options.insufflator == "external" and (options.source or options.use_sim_time):
-        raise UserError("a recording must not drive a real device: external refuses source and use_sim_time")
+        raise UserError(
+            "a recording must not drive a real device: external refuses source and use_sim_time"
+        )
     for name in ("image", "right_image", "namespace"):
         if not _NAME.fullmatch(getattr(options, name)):
             raise UserError(f"{name} is not a valid ROS name: {getattr(options, name)!r}")

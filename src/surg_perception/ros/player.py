@@ -103,7 +103,11 @@ class PlayerNode(BaseNode[PlayerSettings]):
         self._sent += 1
 
     def _report(self) -> None:
-        values = {"sent": self._sent, "skipped": self._skipped, "frames": self._recording.count or ""}
+        values = {
+            "sent": self._sent,
+            "skipped": self._skipped,
+            "frames": self._recording.count or "",
+        }
         self.diagnose(self._last_error, values)
 
 

@@ -104,7 +104,9 @@ class BaseNode(Node, Generic[_SettingsType]):
     def age(self, header: Message) -> float:
         return float(self.get_clock().now().nanoseconds / 1e9 - seconds(header.stamp))
 
-    def diagnose(self, problem: str | None, values: Mapping[str, object], grave: bool = False) -> None:
+    def diagnose(
+        self, problem: str | None, values: Mapping[str, object], grave: bool = False
+    ) -> None:
         level = DiagnosticStatus.ERROR if grave else DiagnosticStatus.WARN
         status = DiagnosticStatus(
             level=level if problem else DiagnosticStatus.OK,

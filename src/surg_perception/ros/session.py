@@ -29,11 +29,9 @@ def start_node(
         command += ["-r", f"{name}:={target}"]
     for path in node.parameter_files:
         command += ["--params-file", str(path)]
-    command += ros_arguments
-    # Last, and to the node by name, so that no file or wildcard overrides them.
-    command.append("--ros-args")
+    command += [*ros_arguments, "--ros-args"]
     for name, value in node.parameters.items():
-        command += ["-p", f"{node.executable}:{name}:={json.dumps(value, ensure_ascii=False)}"]
+        command += ["-p", f"{name}:={json.dumps(value, ensure_ascii=False)}"]
     return subprocess.Popen(
         command,
         env=os.environ | node.environment,

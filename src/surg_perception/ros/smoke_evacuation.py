@@ -5,9 +5,9 @@ import time
 from rclpy.duration import Duration
 from rclpy.qos import QoSProfile
 from std_srvs.srv import Trigger
+
 from surg_msgs.msg import InsufflatorState, SmokeLevel
 from surg_msgs.srv import SetEvacuationMode
-
 from surg_perception.errors import UserError
 from surg_perception.evacuation.bench import PERIOD_S
 from surg_perception.evacuation.controller import Controller
@@ -24,7 +24,9 @@ class SmokeEvacuationNode(BaseNode[ControllerSettings]):
     def __init__(self) -> None:
         super().__init__("smoke_evacuation", ControllerSettings)
         if self.settings.real_device and self.get_parameter("use_sim_time").value:
-            raise UserError("a recording must not drive a real device: real_device refuses use_sim_time")
+            raise UserError(
+                "a recording must not drive a real device: real_device refuses use_sim_time"
+            )
         self._controller = Controller(self.settings)
         self._smoke: SmokeReport | None = None
         self._device: DeviceReport | None = None

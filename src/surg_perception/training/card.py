@@ -16,7 +16,9 @@ def draft_card(records: Sequence[Record], recipe: Recipe, teacher: Bundle | None
         "teacher": teacher and teacher.description.name,
         "recipe": recipe.model_dump(mode="json"),
     }
-    indented = "".join(f"    {line}\n" for line in yaml.safe_dump(facts, sort_keys=False).splitlines())
+    indented = "".join(
+        f"    {line}\n" for line in yaml.safe_dump(facts, sort_keys=False).splitlines()
+    )
     return (
         "# Model card\n\n"
         "Research software, not a medical device. These weights carry the terms of the data below,\n"

@@ -26,7 +26,7 @@ from surg_perception.training.manifest import IGNORE, NOT_AN_INSTRUMENT, Record
 from surg_perception.training.mask_tips import read_outline
 
 KEY_POINT_TYPE = "needle_driver"
-_LONGEST_SIDE = 768  # twice the network's: more would only cost memory and alias
+_LONGEST_SIDE = 720  # twice the network's: more would only cost memory and alias
 # Grades have no measured density; these spans put them on the scale of rendered smoke.
 _LEVELS = {1: (0.15, DENSE_LEVEL), 2: (DENSE_LEVEL + 0.05, 0.85), None: (0.08, 0.85)}
 

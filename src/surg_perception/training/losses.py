@@ -100,9 +100,11 @@ def _grouping_loss(heads: Heads, cells: Tensor, teacher: Heads | None) -> Tensor
     areas = values.new_zeros(len(values), 256).scatter_add(1, values, usable.long())
     chances = usable * areas.gather(1, values).clamp(min=1) ** -0.5  # small instruments count too
     # The Gumbel trick: unlike multinomial, it copes with a frame that has no instrument.
-    chosen = (chances / torch.empty_like(chances).exponential_()).topk(
-        min(_PAIR_CELLS, values.shape[1])
-    ).indices
+    chosen = (
+        (chances / torch.empty_like(chances).exponential_())
+        .topk(min(_PAIR_CELLS, values.shape[1]))
+        .indices
+    )
     values, named, usable = (plane.gather(1, chosen) for plane in (values, named, usable))
     target, weight = _filled(
         (values[..., None] == values[:, None]).float(),
@@ -144,5 +146,7 @@ def _smoke_loss(heads: Heads, batch: Batch, teacher: Heads | None) -> Tensor:
 def _view_loss(heads: Heads, view: Tensor, teacher: Heads | None) -> Tensor:
     classes = torch.arange(heads.view.shape[1], device=view.device)
     smoothed = (view[:, None] == classes) * 0.98 + 0.005
-    target, weight = _filled(smoothed, view[:, None] >= 0, teacher.view.softmax(1) if teacher else None)
+    target, weight = _filled(
+        smoothed, view[:, None] >= 0, teacher.view.softmax(1) if teacher else None
+    )
     return _mean(-(target * heads.view.log_softmax(1)).sum(1), weight[:, 0])

@@ -30,14 +30,27 @@ from surg_perception.training.manifest import NOT_AN_INSTRUMENT, Record
 from surg_perception.training.recipe import Recipe
 from surg_perception.training.samples import Samples
 
-_TYPES = ("grasper", "bipolar", "hook", "scissors", "clipper", "irrigator", KEY_POINT_TYPE, UNKNOWN_TYPE)
+_TYPES = (
+    "grasper",
+    "bipolar",
+    "hook",
+    "scissors",
+    "clipper",
+    "irrigator",
+    KEY_POINT_TYPE,
+    UNKNOWN_TYPE,
+)
 _CHECKPOINT_EVERY_S = 60
 # Shares of the learning rate: what was pretrained must not forget.
 _RATES = {"encoder.": 0.4, "foundation.transformer.": 0.015, "": 1.0}
 
 
 def train(
-    dataset: Sequence[Record], recipe: Recipe, out: Path, teacher: Bundle | None, workers: int | None
+    dataset: Sequence[Record],
+    recipe: Recipe,
+    out: Path,
+    teacher: Bundle | None,
+    workers: int | None,
 ) -> None:
     """Leave a bundle in `out`. A run that was cut short there goes on from its checkpoint."""
     checkpoint = out / CHECKPOINT_FILE
@@ -61,7 +74,9 @@ def train(
         learner = DistributedDataParallel(network) if processes > 1 else network
         out.mkdir(parents=True, exist_ok=True)
         saved = time.monotonic()
-        progress = tqdm(batches, "training", recipe.steps, initial=done, disable=rank > 0, mininterval=2)
+        progress = tqdm(
+            batches, "training", recipe.steps, initial=done, disable=rank > 0, mininterval=2
+        )
         for step, batch in enumerate(progress, done):
             torch.manual_seed(recipe.seed + step * processes + rank)
             _set_learning_rate(optimizer, recipe, step)
@@ -92,7 +107,8 @@ def _training_records(dataset: Sequence[Record], recipe: Recipe) -> list[Record]
     records = [
         record
         for record in dataset
-        if record.row.split == "train" and not {record.row.source, record.row.case} & {*recipe.leave_out}
+        if record.row.split == "train"
+        and not {record.row.source, record.row.case} & {*recipe.leave_out}
     ]
     if not records:
         raise UserError("the dataset has no frames in the train split")
@@ -101,7 +117,10 @@ def _training_records(dataset: Sequence[Record], recipe: Recipe) -> list[Record]
 
 def _check_teacher(teacher: Bundle, recipe: Recipe, types: tuple[str, ...]) -> None:
     theirs = teacher.description
-    if (theirs.architecture.input_size, theirs.instrument_types) != (recipe.architecture.input_size, types):
+    if (theirs.architecture.input_size, theirs.instrument_types) != (
+        recipe.architecture.input_size,
+        types,
+    ):
         raise UserError("the teacher must have the student's input size and instrument types")
 
 
@@ -121,13 +140,19 @@ def _process_group() -> Iterator[tuple[int, int, torch.device]]:
         distributed.destroy_process_group()
 
 
-def _label_all(records: list[Record], recipe: Recipe, types: tuple[str, ...], rank: int) -> list[Labelled]:
+def _label_all(
+    records: list[Record], recipe: Recipe, types: tuple[str, ...], rank: int
+) -> list[Labelled]:
     def label(record: Record) -> Labelled:
         return label_record(record, types, record.row.source in recipe.coarse_sources)
 
-    cv2.setNumThreads(0)  # its own pool would fight these threads, and not survive the loader's fork
+    cv2.setNumThreads(
+        0
+    )  # its own pool would fight these threads, and not survive the loader's fork
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        return list(tqdm(pool.map(label, records), "reading", len(records), disable=rank > 0, mininterval=2))
+        return list(
+            tqdm(pool.map(label, records), "reading", len(records), disable=rank > 0, mininterval=2)
+        )
 
 
 def _placed(network: Network, device: torch.device) -> Network:
@@ -155,7 +180,13 @@ def _set_learning_rate(optimizer: torch.optim.Optimizer, recipe: Recipe, step: i
 
 
 def _batches(
-    samples: Any, recipe: Recipe, done: int, rank: int, processes: int, device: torch.device, workers: int | None
+    samples: Any,
+    recipe: Recipe,
+    done: int,
+    rank: int,
+    processes: int,
+    device: torch.device,
+    workers: int | None,
 ) -> Iterable[dict[str, Tensor]]:
     if workers is None:
         cores = len(os.sched_getaffinity(0)) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
@@ -179,7 +210,10 @@ def _run(network: nn.Module, images: Tensor) -> Heads:
 
 
 def _learn(
-    network: nn.Module, teacher: nn.Module | None, optimizer: torch.optim.Optimizer, batch: dict[str, Tensor]
+    network: nn.Module,
+    teacher: nn.Module | None,
+    optimizer: torch.optim.Optimizer,
+    batch: dict[str, Tensor],
 ) -> dict[str, Tensor]:
     with torch.no_grad():
         taught = _run(teacher, batch["clean"]) if teacher else None

@@ -16,8 +16,8 @@ class CpuBackend:
     def __init__(self, bundle: Bundle) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = min(_MOST_THREADS, len(os.sched_getaffinity(0)))
-        # Threads that spin between frames would take the cores from the camera and the controller.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
+        # Threads that spin while they wait would take the cores from the camera and the controller.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.log_severity_level = 3
         self._session = onnxruntime.InferenceSession(
             bundle.onnx.read_bytes(), options, providers=["CPUExecutionProvider"]

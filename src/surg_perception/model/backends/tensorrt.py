@@ -89,7 +89,9 @@ def _compile(bundle: Bundle) -> bytes:
 def _check_against_fp32(backend: CudaGraphBackend, bundle: Bundle) -> None:
     width, height = bundle.description.architecture.input_size
     blotches = torch.rand((1, 3, 10, 14), generator=torch.Generator().manual_seed(0))
-    images = (255 * torch.nn.functional.interpolate(blotches, (height, width), mode="bilinear")).byte()
+    images = (
+        255 * torch.nn.functional.interpolate(blotches, (height, width), mode="bilinear")
+    ).byte()
     with torch.no_grad():
         expected = load_network(bundle)(images.float())
     found = backend.infer(images[0].permute(1, 2, 0).numpy())

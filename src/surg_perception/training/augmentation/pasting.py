@@ -103,5 +103,7 @@ def paste_tissue(example: Example, shape: Example, tissue: Example, rng: Generat
     """Tissue cut like a swab, so that a pasted edge alone does not mean gauze."""
     bare = (tissue.planes[..., INSTRUMENTS] == 0) & (tissue.planes[..., GAUZE] == 0)
     bare &= tissue.planes[..., REGION] != OUTSIDE
-    where = _beneath_instruments(example, bare & (_placed(example, shape, rng).planes[..., GAUZE] == 1))
+    where = _beneath_instruments(
+        example, bare & (_placed(example, shape, rng).planes[..., GAUZE] == 1)
+    )
     example.cover(blend(example, tissue.image, where, rng))

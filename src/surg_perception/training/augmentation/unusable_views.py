@@ -9,7 +9,16 @@ from surg_perception.phantom.noise import smooth_noise
 from surg_perception.training.example import CLEAR_LEVEL, INSTRUMENTS, REGION, TIPS_UNKNOWN, Example
 from surg_perception.training.manifest import IGNORE
 
-_COLOUR_BARS = [(1, 1, 1), (0, 1, 1), (1, 1, 0), (0, 1, 0), (1, 0, 1), (0, 0, 1), (1, 0, 0), (0, 0, 0)]
+_COLOUR_BARS = [
+    (1, 1, 1),
+    (0, 1, 1),
+    (1, 1, 0),
+    (0, 1, 0),
+    (1, 0, 1),
+    (0, 0, 1),
+    (1, 0, 0),
+    (0, 0, 0),
+]
 
 
 def spoil(example: Example, rng: Generator) -> Example:
@@ -36,13 +45,17 @@ def _no_signal(image: Image, rng: Generator) -> Image:
         bars = np.array([_COLOUR_BARS], np.uint8) * np.uint8(rng.integers(170, 256))
         return cv2.resize(bars, (width, height), interpolation=cv2.INTER_NEAREST)
     if kind == 1:
-        grain = rng.integers(0, rng.choice([16, 40, 256]), (height, width, rng.choice([1, 3])), np.uint8)
+        grain = rng.integers(
+            0, rng.choice([16, 40, 256]), (height, width, rng.choice([1, 3])), np.uint8
+        )
         return np.broadcast_to(grain, image.shape).copy()
     screen = np.zeros_like(image)
     if kind == 2:
         screen[:] = rng.integers(0, 256, 3)
     corner = int(rng.integers(width // 2)), int(rng.integers(20, height))
-    cv2.putText(screen, "NO SIGNAL", corner, cv2.FONT_HERSHEY_SIMPLEX, rng.uniform(0.4, 1.2), (230,) * 3, 2)
+    cv2.putText(
+        screen, "NO SIGNAL", corner, cv2.FONT_HERSHEY_SIMPLEX, rng.uniform(0.4, 1.2), (230,) * 3, 2
+    )
     return screen
 
 
@@ -69,10 +82,16 @@ def _drapes(image: Image, rng: Generator) -> Image:
     """Flat shapes in a theatre's colours: blue, green, white and steel."""
     size = size_of(image)
     room = np.empty_like(image)
-    palette = np.array([(170, 120, 60), (130, 140, 50), (205, 210, 210), (95, 100, 100), (30, 30, 30)])
+    palette = np.array(
+        [(170, 120, 60), (130, 140, 50), (205, 210, 210), (95, 100, 100), (30, 30, 30)]
+    )
     room[:] = rng.choice(palette)
     for _ in range(rng.integers(3, 25)):
-        box = rng.uniform(0, size).tolist(), (rng.uniform(0.02, 0.7, 2) * size).tolist(), rng.uniform(0, 90)
+        box = (
+            rng.uniform(0, size).tolist(),
+            (rng.uniform(0.02, 0.7, 2) * size).tolist(),
+            rng.uniform(0, 90),
+        )
         colour = rng.choice(palette) * rng.uniform(0.6, 1.2) * rng.uniform(0.9, 1.1, 3)
         cv2.fillConvexPoly(room, cv2.boxPoints(box).astype(np.int32), colour.tolist())
     shade = 0.8 + 0.15 * smooth_noise(rng, size, 3, 4)

@@ -40,10 +40,14 @@ def _collection(masks: Sequence[Mask], scores: Sequence[float]) -> COCO:
     return collection
 
 
-def match(kind: str, truth: Sequence[Mask], found: Sequence[Mask], scores: Sequence[float]) -> Matches | None:
+def match(
+    kind: str, truth: Sequence[Mask], found: Sequence[Mask], scores: Sequence[float]
+) -> Matches | None:
     """`kind` is "segm" or "bbox". None when there is nothing on either side."""
     with contextlib.redirect_stdout(io.StringIO()):
-        evaluator = _evaluator(kind, _collection(truth, [1.0] * len(truth)), _collection(found, scores))
+        evaluator = _evaluator(
+            kind, _collection(truth, [1.0] * len(truth)), _collection(found, scores)
+        )
         evaluator.evaluate()
     matches: Matches | None = evaluator.evalImgs[0]
     return matches

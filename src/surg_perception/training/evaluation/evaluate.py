@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,6 @@ from tqdm import tqdm
 
 from surg_perception.arrays import Image
 from surg_perception.errors import UserError
-from surg_perception.model.bundle import Description
 from surg_perception.pipeline import Frame, Pipeline
 from surg_perception.training.evaluation.page import write_page
 from surg_perception.training.evaluation.robustness import SHIFTS, framing_response, level_response
@@ -31,16 +29,26 @@ def score_all(
 ) -> list[FrameScore]:
     rng = np.random.default_rng(0)
     return [
-        score_frame(record, pipeline.process(Frame(shift(record.image(), rng))), pipeline.model.thresholds.smoke)
+        score_frame(
+            record,
+            pipeline.process(Frame(shift(record.image(), rng))),
+            pipeline.model.thresholds.smoke,
+        )
         for record in tqdm(records, title, unit="frame", disable=None, leave=False)
     ]
 
 
 def evaluate(
-    records: Sequence[Record], pipeline: Pipeline, conditions: Mapping[str, Pipeline], robustness: bool, out: Path
+    records: Sequence[Record],
+    pipeline: Pipeline,
+    conditions: Mapping[str, Pipeline],
+    robustness: bool,
+    out: Path,
 ) -> dict[str, Any]:
     """`conditions` are models like the first, each trained with some sources left out."""
-    left_out = {name: _left_out(name, records, pipeline, other) for name, other in conditions.items()}
+    left_out = {
+        name: _left_out(name, records, pipeline, other) for name, other in conditions.items()
+    }
     scores = score_all(records, pipeline)
     metrics: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
@@ -55,10 +63,15 @@ def evaluate(
     for name, sources in left_out.items():
         seen = [score for score in scores if score.record.row.source in sources]
         unseen = score_all([score.record for score in seen], conditions[name], name)
-        metrics["conditions"][name] = {"sources": sources, "trained_with": _overall(seen), "left_out": _overall(unseen)}
+        metrics["conditions"][name] = {
+            "sources": sources,
+            "trained_with": _overall(seen),
+            "left_out": _overall(unseen),
+        }
     if robustness:
         metrics["shifts"] = {"none": _overall(scores)} | {
-            name: _overall(score_all(records, pipeline, name, shift)) for name, shift in SHIFTS.items()
+            name: _overall(score_all(records, pipeline, name, shift))
+            for name, shift in SHIFTS.items()
         }
         metrics["framings"] = framing_response(records, pipeline)
         metrics["rendered_smoke"] = level_response(records, pipeline)

@@ -33,8 +33,12 @@ def dice(counts: Sequence[Floats | None]) -> float:
 
 
 def _classification(labelled: Floats, found: Floats) -> Figures:
-    rejected, false_alarms, misses, hits = np.bincount(2 * labelled + found, minlength=4).astype(float)
-    spread = (hits + false_alarms) * (hits + misses) * (rejected + false_alarms) * (rejected + misses)
+    rejected, false_alarms, misses, hits = np.bincount(2 * labelled + found, minlength=4).astype(
+        float
+    )
+    spread = (
+        (hits + false_alarms) * (hits + misses) * (rejected + false_alarms) * (rejected + misses)
+    )
     return {
         "accuracy": share(hits + rejected, len(found)),
         "precision": share(hits, hits + false_alarms),
@@ -101,7 +105,9 @@ def _gauze(scores: Scores) -> Figures:
 def _gauze_detection(scores: Scores) -> Figures:
     matches = [score.gauze_boxes for score in scores if score.gauze_boxes]
     hits, found, labelled = coco.counts(matches)
-    cells = _classification(*np.hstack([s.gauze_cells for s in scores if s.gauze_cells is not None]))
+    cells = _classification(
+        *np.hstack([s.gauze_cells for s in scores if s.gauze_cells is not None])
+    )
     return {
         "box_precision": share(hits, found),
         "box_recall": share(hits, labelled),
@@ -112,7 +118,9 @@ def _gauze_detection(scores: Scores) -> Figures:
 
 def smoke_arrays(scores: Scores) -> tuple[Floats, Floats]:
     """The labels and the probabilities."""
-    return np.array([s.record.row.smoke for s in scores], bool), np.array([s.smoke.probability for s in scores])
+    return np.array([s.record.row.smoke for s in scores], bool), np.array(
+        [s.smoke.probability for s in scores]
+    )
 
 
 def _smoke(scores: Scores) -> Figures:
@@ -127,14 +135,18 @@ def _smoke(scores: Scores) -> Figures:
     return {
         "auc": float(roc_auc_score(labelled, probability)) if len(set(labelled)) == 2 else np.nan,
         **{name: value for name, value in figures.items() if name != "mcc"},
-        "calibration_error": share(np.abs(np.bincount(bins, probability - labelled)).sum(), len(bins)),
+        "calibration_error": share(
+            np.abs(np.bincount(bins, probability - labelled)).sum(), len(bins)
+        ),
         "pairs_in_order": _mean([p[True] > p[False] for p in pairs.values() if len(p) == 2]),
     }
 
 
 def _levels(scores: Scores) -> Figures:
     return {
-        name: _mean([score.smoke.level for score in scores if score.record.row.smoke_grade == grade])
+        name: _mean(
+            [score.smoke.level for score in scores if score.record.row.smoke_grade == grade]
+        )
         for grade, name in enumerate(("clear", "light", "dense"))
     }
 
@@ -144,8 +156,12 @@ def _view(scores: Scores) -> Figures:
     return {
         "accuracy": _mean([score.view == score.record.row.view for score in scores]),
         "valid_when_usable": _mean([score.smoke.valid for score in usable]),
-        "valid_in_dense_smoke": _mean([s.smoke.valid for s in usable if s.record.row.smoke_grade == 2]),
-        "invalid_when_unusable": _mean([not s.smoke.valid for s in scores if s.record.row.view != View.OK]),
+        "valid_in_dense_smoke": _mean(
+            [s.smoke.valid for s in usable if s.record.row.smoke_grade == 2]
+        ),
+        "invalid_when_unusable": _mean(
+            [not s.smoke.valid for s in scores if s.record.row.view != View.OK]
+        ),
     }
 
 

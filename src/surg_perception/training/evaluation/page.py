@@ -38,13 +38,19 @@ def _wrong_pixels(counts: Floats | None) -> float:
 _ERRORS: dict[str, Callable[[FrameScore], float]] = {
     "instruments": lambda score: _wrong_pixels(score.instrument_pixels),
     "gauze": lambda score: _wrong_pixels(score.gauze_pixels),
-    "smoke": lambda s: 0 if s.record.row.smoke is None else abs(s.smoke.probability - s.record.row.smoke),
+    "smoke": lambda s: (
+        0 if s.record.row.smoke is None else abs(s.smoke.probability - s.record.row.smoke)
+    ),
 }
 
 
 def write_page(path: Path, metrics: dict[str, Any], scores: Scores, pipeline: Pipeline) -> None:
     worst = {
-        task: [_drawn(s, pipeline) for s in sorted(scores, key=error)[: -_WORST_SHOWN - 1 : -1] if error(s)]
+        task: [
+            _drawn(s, pipeline)
+            for s in sorted(scores, key=error)[: -_WORST_SHOWN - 1 : -1]
+            if error(s)
+        ]
         for task, error in _ERRORS.items()
     }
     source = Path(__file__).with_name("page.html.jinja").read_text(encoding="utf-8")
@@ -63,8 +69,14 @@ def _drawn(score: FrameScore, pipeline: Pipeline) -> dict[str, Any]:
             contours, _ = cv2.findContours(shown, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
             cv2.drawContours(canvas, contours, -1, (255, 255, 255), max(1, image.shape[1] // 320))
     scale = 420 / image.shape[1]
-    _, jpeg = cv2.imencode(".jpg", cv2.resize(canvas, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA))
-    return {"jpeg": base64.b64encode(jpeg.tobytes()).decode(), "row": record.row, "smoke": score.smoke}
+    _, jpeg = cv2.imencode(
+        ".jpg", cv2.resize(canvas, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    )
+    return {
+        "jpeg": base64.b64encode(jpeg.tobytes()).decode(),
+        "row": record.row,
+        "smoke": score.smoke,
+    }
 
 
 def _curves(scores: Scores) -> str | None:

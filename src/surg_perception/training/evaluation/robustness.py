@@ -57,10 +57,14 @@ def _spread_out(records: Sequence[Record]) -> Sequence[Record]:
 
 def level_response(records: Sequence[Record], pipeline: Pipeline) -> dict[str, Any]:
     """What `level` says about clear frames under rendered smoke."""
-    clear = _spread_out([record for record in records if record.row.smoke is False and record.row.view == "ok"])
+    clear = _spread_out(
+        [record for record in records if record.row.smoke is False and record.row.view == "ok"]
+    )
     readings = [
         [
-            pipeline.process(Frame(_smoke(record.image(), np.random.default_rng(index), level))).smoke
+            pipeline.process(
+                Frame(_smoke(record.image(), np.random.default_rng(index), level))
+            ).smoke
             for level in RENDERED_LEVELS
         ]
         for index, record in enumerate(tqdm(clear, "rendered smoke", disable=None, leave=False))
@@ -72,7 +76,9 @@ def level_response(records: Sequence[Record], pipeline: Pipeline) -> dict[str, A
         "frames": len(clear),
         "rendered": RENDERED_LEVELS,
         "mean_level": list(map(finite, levels.mean(axis=0))),
-        "valid": list(map(finite, np.mean([[s.valid for s in frame] for frame in readings], axis=0))),
+        "valid": list(
+            map(finite, np.mean([[s.valid for s in frame] for frame in readings], axis=0))
+        ),
         "steps_that_rise": finite((np.diff(levels) > 0).mean()),
     }
 
@@ -91,20 +97,27 @@ def framing_response(records: Sequence[Record], pipeline: Pipeline) -> dict[str,
             counts[name].append((pixel_counts(labelled, plain), pixel_counts(labelled, found)))
         x0, y0, x1, y1 = find_field_of_view(image).box
         inside = np.zeros_like(labelled)
-        cv2.circle(inside, ((x0 + x1) // 2, (y0 + y1) // 2), min(x1 - x0, y1 - y0) * 11 // 20, 1, -1)
+        cv2.circle(
+            inside, ((x0 + x1) // 2, (y0 + y1) // 2), min(x1 - x0, y1 - y0) * 11 // 20, 1, -1
+        )
         labelled[inside == 0] = IGNORE
         found = pipeline.process(Frame(image * inside[..., None])).instrument_mask
         counts["round"].append((pixel_counts(labelled, plain), pixel_counts(labelled, found)))
     return {
         name: {"frames": len(pairs)}
-        | {key: finite(dice([pair[i] for pair in pairs])) for i, key in enumerate(("before", "dice"))}
+        | {
+            key: finite(dice([pair[i] for pair in pairs]))
+            for i, key in enumerate(("before", "dice"))
+        }
         for name, pairs in counts.items()
         if pairs
     }
 
 
 def _in_frame(image: Image, size: Size, filled: float, pipeline: Pipeline) -> Mask:
-    width, height = (np.array(size_of(image)) * filled * np.divide(size, size_of(image)).min()).astype(int)
+    width, height = (
+        np.array(size_of(image)) * filled * np.divide(size, size_of(image)).min()
+    ).astype(int)
     left, top = (size[0] - width) // 2, (size[1] - height) // 2
     place = np.s_[top : top + height, left : left + width]
     frame = np.zeros((size[1], size[0], 3), np.uint8)

@@ -50,20 +50,26 @@ def score_frame(record: Record, result: FrameResult, smoke_threshold: float) -> 
         score.instrument_pixels = pixel_counts(labelled, result.instrument_mask)
         if record.row.instruments_kind == "instances":
             tools = result.instruments
-            found = [(result.instrument_mask == tool.label) & (labelled != IGNORE) for tool in tools]
+            found = [
+                (result.instrument_mask == tool.label) & (labelled != IGNORE) for tool in tools
+            ]
             truth = _patches(labelled * (labelled != IGNORE))
             score.instances = coco.match("segm", truth, found, [tool.score for tool in tools])
     if (labelled := record.gauze_mask(size)) is not None:
         _score_gauze(score, labelled, result)
     tipped = [tool for tool in result.instruments if tool.tip]
     score.types = _types([box for box in record.boxes if box.type != NOT_AN_INSTRUMENT], tipped)
-    score.tip_errors = _tip_errors([row.tip for row in record.tips if np.isfinite(row.tip).all()], tipped)
+    score.tip_errors = _tip_errors(
+        [row.tip for row in record.tips if np.isfinite(row.tip).all()], tipped
+    )
     return score
 
 
 def _patches(labels: Mask) -> list[Mask]:
     areas = np.bincount(labels.ravel())
-    return [labels == value for value in np.flatnonzero(areas > _LEAST_LABEL * labels.size) if value]
+    return [
+        labels == value for value in np.flatnonzero(areas > _LEAST_LABEL * labels.size) if value
+    ]
 
 
 def _score_gauze(score: FrameScore, labelled: Mask, result: FrameResult) -> None:
@@ -77,9 +83,15 @@ def _score_gauze(score: FrameScore, labelled: Mask, result: FrameResult) -> None
     # The gauze paper's grid: a narrow last column is dropped, and the last row overlaps.
     height, width = labelled.shape
     tops = [max(0, min(top, height - _CELL)) for top in range(0, height, _CELL)]
-    cells = [np.s_[y : y + _CELL, x : x + _CELL] for y in tops for x in range(0, width - _CELL + 1, _CELL)]
+    cells = [
+        np.s_[y : y + _CELL, x : x + _CELL]
+        for y in tops
+        for x in range(0, width - _CELL + 1, _CELL)
+    ]
     masks = truth, (result.gauze_mask > 0) & (labelled != IGNORE)
-    score.gauze_cells = np.array([[m[cell].mean() >= _GAUZE_CELL_SHARE for cell in cells] for m in masks], bool)
+    score.gauze_cells = np.array(
+        [[m[cell].mean() >= _GAUZE_CELL_SHARE for cell in cells] for m in masks], bool
+    )
 
 
 def _types(boxes: list[BoxRow], tools: list[Instrument]) -> list[tuple[str, str]]:

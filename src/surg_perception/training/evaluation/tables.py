@@ -22,7 +22,9 @@ def tabulate(scores: Scores, resamples: int = RESAMPLES) -> dict[str, Any]:
             for column, title in (("source", "source"), (table.labelled_by, "labels")):
                 for name, members in _grouped(chosen, column).items() if column else ():
                     groups[f"{title}: {name}"] = members
-            tables[table.name] = {name: _row(table, group, resamples) for name, group in groups.items()}
+            tables[table.name] = {
+                name: _row(table, group, resamples) for name, group in groups.items()
+            }
     return tables
 
 
@@ -50,7 +52,9 @@ def _row(table: Table, scores: Scores, resamples: int) -> dict[str, Any]:
     cases = list(_grouped(scores, "case").values())
     rng = np.random.default_rng(0)
     draws = [
-        table.figures([score for index in rng.choice(len(cases), len(cases)) for score in cases[index]])
+        table.figures(
+            [score for index in rng.choice(len(cases), len(cases)) for score in cases[index]]
+        )
         for _ in range(resamples if len(cases) > 1 else 0)
     ]
     figures = {}

@@ -1,0 +1,58 @@
+import cv2
+import numpy as np
+import pytest
+
+from surg_perception.camera.field_of_view import FieldOfView
+from surg_perception.instruments.instances import find_instruments
+from surg_perception.model.bundle import Architecture, Description
+from surg_perception.model.outputs import Outputs
+
+MODEL = Description(
+    name="drawn", architecture=Architecture(), instrument_types=("grasper", "hook", "clipper")
+)
+FIELD = FieldOfView((100, 0, 804, 512), (900, 512))  # 8 pixels a cell
+
+
+def drawn(*tools):
+    """Outputs for tools given as entry, tip, the tip's strength and the type's logits."""
+    masks, tips = np.full((2, 128, 176), -8, np.float32), np.full((1, 64, 88), -9, np.float32)
+    embedding, types = np.zeros((6, 64, 88), np.float32), np.zeros((3, 64, 88), np.float32)
+    rows, columns = np.indices((64, 88))
+    for index, (entry, tip, strength, logits) in enumerate(tools):
+        own = cv2.line(np.zeros((64, 88), np.uint8), entry, tuple(map(round, tip)), 1, 5) > 0
+        masks[0][own.repeat(2, 0).repeat(2, 1)] = 8
+        embedding[:, own] = 3 * np.eye(6)[index, :, None]
+        types[:, own] = np.array(logits)[:, None]
+        heat = strength * np.exp(-((columns - tip[0]) ** 2 + (rows - tip[1]) ** 2) / 3.4) + 1e-6
+        tips[0] = np.maximum(tips[0], np.log(heat / (1 - heat)))
+    return Outputs(masks, tips, embedding, types, np.zeros(2), np.zeros(4))
+
+
+def test_crossing_instruments_come_out_as_two_with_subpixel_tips():
+    outputs = drawn(((0, 10), (60.3, 40.4), 0.9, (5, 0, 0)), ((87, 10), (25, 45), 0.9, (0, 5, 0)))
+    mask, found = find_instruments(outputs, FIELD, MODEL)
+    by_type = {tool.type: tool for tool in found}
+    assert len(found) == 2
+    assert by_type["grasper"].tip == pytest.approx((100 + 60.8 * 8 - 0.5, 40.9 * 8 - 0.5), abs=0.5)
+    assert by_type["hook"].direction == pytest.approx(np.array([-62, 35]) / 71.2, abs=0.03)
+    for tool in found:
+        x, y, width, height = cv2.boundingRect((mask == tool.label).view(np.uint8))
+        assert tool.box == (x, y, x + width, y + height)
+
+
+@pytest.mark.parametrize(
+    ("tip", "strength"), [((50, 30), 0.01), ((87, 30), 0.9)], ids=["hidden", "at the edge"]
+)
+def test_a_doubtful_tip_is_not_valid(tip, strength):
+    _, (tool,) = find_instruments(drawn(((0, 10), tip, strength, (5, 0, 0))), FIELD, MODEL)
+    assert (tool.tip, tool.direction) == (None, None)
+
+
+def test_an_undecided_type_is_other():
+    _, (tool,) = find_instruments(drawn(((0, 10), (50, 30), 0.9, (0, 0, 0))), FIELD, MODEL)
+    assert tool.type == "other"
+
+
+def test_nothing_gives_an_empty_mask_at_the_frames_size():
+    mask, found = find_instruments(drawn(), FIELD, MODEL)
+    assert (mask.shape, mask.any(), found) == ((512, 900), False, [])

@@ -1,0 +1,103 @@
+import os
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from scipy.special import expit
+from support.common import overlap
+
+from surg_perception.errors import UserError
+from surg_perception.model import backends
+from surg_perception.model.backends.engine_cache import engine_path, read_engine, write_engine
+from surg_perception.model.outputs import Outputs
+from surg_perception.model.weights import load_network
+
+GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+@pytest.mark.parametrize(
+    "name", ["cpu", pytest.param("cuda", marks=GPU), pytest.param("tensorrt", marks=GPU)]
+)
+def test_conformance_with_the_fp32_network(name, bundle, phantom):
+    opened = backends.open_backend(bundle, name)
+    size = bundle.description.architecture.input_size
+    frames = [phantom.render(time, level).image for time, level in ((0, 0), (2, 0.2), (5, 0.5))]
+    pictures = [cv2.cvtColor(cv2.resize(frame, size), cv2.COLOR_BGR2RGB) for frame in frames]
+    answers = [opened.backend.infer(picture) for picture in pictures]  # none may overwrite another
+    with torch.no_grad():
+        heads = load_network(bundle)(
+            torch.from_numpy(np.stack(pictures)).permute(0, 3, 1, 2).float()
+        )
+    assert opened.name == name
+    for index, found in enumerate(answers):
+        expected = Outputs(*(head[index].numpy() for head in heads))
+        assert [(a.shape, a.dtype) for a in found] == [(a.shape, np.float32) for a in expected]
+        assert overlap(found.masks, expected.masks) > 0.99
+        for head in ("tips", "smoke", "view"):
+            assert expit(getattr(found, head)) == pytest.approx(
+                expit(getattr(expected, head)), abs=0.04
+            )
+        assert np.abs(found.embedding - expected.embedding).mean() < 0.05
+        assert np.abs(found.types - expected.types).mean() < 0.05
+    assert np.array_equal(opened.backend.infer(pictures[0]).masks, answers[0].masks)
+
+
+@pytest.fixture
+def broken_gpu(monkeypatch):
+    def fail():
+        raise RuntimeError("the driver\nis too old")
+
+    monkeypatch.setattr(backends, "_require_driver", fail)
+
+
+@pytest.mark.usefixtures("broken_gpu")
+def test_auto_says_what_it_passed_over(bundle):
+    opened = backends.open_backend(bundle)
+    assert (opened.name, opened.why) == ("cpu", "tensorrt or cuda: the driver is too old")
+
+
+@pytest.mark.usefixtures("broken_gpu")
+@pytest.mark.parametrize("name", ["tensorrt", "cuda"])
+def test_a_named_backend_never_falls_back(bundle, name):
+    with pytest.raises(UserError, match=f"cannot use backend {name}: the driver is too old"):
+        backends.open_backend(bundle, name)
+
+
+def test_the_onnx_graph_builds_into_a_tensorrt_engine(bundle):
+    tensorrt = pytest.importorskip("tensorrt_rtx")
+    logger = tensorrt.Logger(tensorrt.Logger.ERROR)
+    builder = tensorrt.Builder(logger)
+    network = builder.create_network(0)
+    parser = tensorrt.OnnxParser(network, logger)
+    assert parser.parse(bundle.onnx.read_bytes()), parser.get_error(0)
+    assert network.num_outputs == len(Outputs._fields)
+    engine = builder.build_serialized_network(network, builder.create_builder_config())
+    assert engine.nbytes > bundle.weights.stat().st_size / 2
+
+
+def test_a_damaged_engine_counts_as_absent(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    path = engine_path("weights", "gpu")
+    assert path != engine_path("weights", "another gpu")
+    assert read_engine(path) is None
+    write_engine(path, b"engine")
+    assert read_engine(path) == b"engine"
+    path.write_bytes(path.read_bytes()[:-1])
+    assert read_engine(path) is None
+
+
+def test_the_cpu_backend_loads_no_pytorch_and_leaves_no_telemetry(tmp_path):
+    code = (
+        "import os, sys; from surg_perception.cli.options import open_pipeline;"
+        "open_pipeline(None, 'cpu'); print('torch' in sys.modules, os.environ['ORT_DISABLE_TELEMETRY'])"
+    )
+    hidden = ("ORT_DISABLE_TELEMETRY", "XDG_CACHE_HOME")
+    environment = {k: v for k, v in os.environ.items() if k not in hidden} | {"HOME": str(tmp_path)}
+    assert (
+        subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
+        == "False 1\n"
+    )
+    assert not list(tmp_path.iterdir())

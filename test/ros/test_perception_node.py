@@ -1,0 +1,149 @@
+"""The perception node as a process of its own, over real DDS."""
+
+from itertools import count
+
+import cv2
+import numpy as np
+import pytest
+from cv_bridge import CvBridge
+from rclpy.qos import qos_profile_sensor_data
+from sensor_msgs.msg import CompressedImage, Image
+from std_msgs.msg import Header
+from support.common import BAG, overlap
+
+from surg_msgs.msg import ViewStatus
+from surg_perception.messages.images import image_fields, seconds
+from surg_perception.messages.results import SMOKE, TOPICS, VIEW, VIEW_CODES
+from surg_perception.recordings.sources import open_recording
+from surg_perception.ros.plan import Options
+from surg_perception.ros.runtime import make
+from surg_perception.smoke.reading import View
+
+IMAGE = "sensor_msgs/msg/Image"
+
+
+def header(second):
+    return Header(stamp=make("builtin_interfaces/msg/Time", sec=second), frame_id="/lens")
+
+
+def test_view_codes_are_the_messages():
+    assert {view: getattr(ViewStatus, view.name) for view in View} == VIEW_CODES
+
+
+def test_a_bag_in_and_every_topic_out(graph, phantom):
+    options = Options(
+        source=str(BAG), insufflator="sim", namespace="or1", image="scope", use_sim_time=True
+    )
+    heard = {topic.name: graph.listen(topic.type, f"or1/{topic.name}") for topic in TOPICS}
+    heard["overlay"] = graph.listen(IMAGE, "or1/overlay")
+    commands = graph.listen("surg_msgs/msg/InsufflatorCommand", "or1/insufflator/command")
+    states = graph.listen("surg_msgs/msg/InsufflatorState", "or1/insufflator/state")
+    for executable in ("perception", "smoke_evacuation", "insufflator_sim"):
+        graph.start(executable, options)
+    graph.wait(lambda: commands and states and graph.status("perception"))
+    player = graph.start("player", options)
+    graph.wait(lambda: player.poll() is not None)
+    assert player.returncode == 0
+
+    by_stamp = {
+        name: {seconds(m.header.stamp): m for m in messages if m.header.frame_id == "camera"}
+        for name, messages in heard.items()
+    }
+    stamps = set(by_stamp["view/status"])
+    recorded = np.array([frame.stamp for frame in open_recording(BAG).frames()])
+    assert all(np.abs(recorded - stamp).min() < 1e-6 for stamp in stamps)
+    assert len(stamps) > 30
+    assert all(set(messages) == stamps for messages in by_stamp.values())
+
+    first = min(stamps)
+    result = {name: messages[first] for name, messages in by_stamp.items()}
+    truth = phantom.render(first - 1.7e9)
+    bridge = CvBridge()
+    gauze, tools = (bridge.imgmsg_to_cv2(result[f"{n}/mask"]) for n in ("gauze", "instruments"))
+    assert {result[f"{n}/mask"].encoding for n in ("gauze", "instruments")} == {"mono8"}
+    assert set(np.unique(gauze)) == {0, 255}
+    assert overlap(gauze, truth.gauze_mask) > 0.85
+    assert overlap(tools, truth.instrument_mask) > 0.8
+    assert bridge.imgmsg_to_cv2(result["overlay"]).shape == truth.image.shape
+    assert [piece.area for piece in result["gauze/detections"].pieces] == [np.count_nonzero(gauze)]
+    found = sorted(result["instruments/detections"].instruments, key=lambda tool: tool.type)
+    assert [tool.tip for tool in found] == pytest.approx(truth.tips, abs=10)
+    assert all(tool.tip_valid and tool.track_id and not tool.pose_valid for tool in found)
+    assert result["instruments/tip_poses"].poses == []
+    assert result["view/status"].status == ViewStatus.OK
+    assert result["smoke/level"].valid
+    assert (
+        max(m.level for m in by_stamp["smoke/level"].values())
+        > 0.3
+        > 0.1
+        > result["smoke/level"].level
+    )
+    evacuating = [seconds(m.header.stamp) - 1.7e9 for m in commands if m.evacuation_l_per_min]
+    assert 2 < min(evacuating) < max(evacuating) < 7.8
+    assert max(state.evacuation_l_per_min for state in states) > 5
+
+
+def test_cameras_of_every_kind_come_and_go(graph, phantom):
+    masks = graph.listen(IMAGE, "instruments/mask")
+    graph.start("perception")
+    truth = phantom.render(0)
+    large = cv2.resize(truth.image, (1920, 1080))
+
+    def from_bridge():
+        message = CvBridge().cv2_to_imgmsg(cv2.cvtColor(truth.image, cv2.COLOR_BGR2RGB))
+        message.encoding = "rgb8"
+        return message
+
+    cameras = [
+        ("image_raw", 1, make(IMAGE, **image_fields(large, Header())), (1080, 1920)),
+        (
+            "image_raw",
+            qos_profile_sensor_data,
+            make(IMAGE, **image_fields(truth.image[::2, ::2], Header())),
+            (180, 320),
+        ),
+        (
+            "image_raw/compressed",
+            1,
+            CompressedImage(format="jpeg", data=cv2.imencode(".jpg", large)[1].tobytes()),
+            (1080, 1920),
+        ),
+        ("image_raw", 1, from_bridge(), (360, 640)),
+    ]
+    for second, (topic, qos, message, shape) in enumerate(cameras, 1):
+        message.header = header(second)
+        publisher = graph.node.create_publisher(type(message), topic, qos)
+        graph.wait(
+            lambda message=message: masks and masks[-1].header == message.header,
+            meanwhile=lambda publisher=publisher, message=message: publisher.publish(message),
+        )
+        mask = CvBridge().imgmsg_to_cv2(masks[-1])
+        assert mask.shape == shape
+        assert overlap(cv2.resize(mask, (640, 360)), truth.instrument_mask) > 0.7
+        graph.node.destroy_publisher(publisher)
+
+
+def test_bad_frames_are_named_and_silence_is_not_clear(graph, phantom):
+    levels, views = graph.listen(SMOKE.type, SMOKE.name), graph.listen(VIEW.type, VIEW.name)
+    node = graph.start("perception", tasks=["smoke"])
+    camera = graph.node.create_publisher(Image, "image_raw", 1)
+    depth = Image(height=32, width=32, step=128, encoding="32FC1", data=bytes(4096))
+    graph.wait(
+        lambda: "32FC1" in graph.status("perception").get("message", ""),
+        meanwhile=lambda: camera.publish(depth),
+    )
+    assert int(graph.status("perception")["malformed"]) > 0
+    assert not any(level.valid for level in levels)
+
+    ticks = count()
+
+    def send():
+        camera.publish(
+            make(IMAGE, **image_fields(phantom.render(next(ticks) / 20).image, header(0)))
+        )
+
+    graph.wait(lambda: levels and levels[-1].valid, meanwhile=send)
+    assert graph.node.count_publishers("gauze/mask") == 0
+    graph.wait(lambda: not levels[-1].valid and views[-1].status == ViewStatus.NO_PICTURE)
+    graph.wait(lambda: "no frames" in graph.status("perception")["message"])
+    assert node.poll() is None

@@ -1,0 +1,106 @@
+import json
+import os
+import signal
+import subprocess
+
+import av
+import psutil
+import pytest
+from support.common import BAG, CLI, assert_refused, cli
+
+from surg_perception.errors import UserError
+from surg_perception.ros.parameter_files import check_file
+from surg_perception.ros.plan import Options, large_frame_environment, plan_nodes
+
+
+def test_only_what_is_asked_for_starts():
+    assert [node.executable for node in plan_nodes(Options())] == ["perception", "smoke_evacuation"]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (Options(insufflator="external", source="a.mp4"), "must not drive a real device"),
+        (Options(insufflator="external", use_sim_time=True), "must not drive a real device"),
+        (Options(insufflator="real"), "none, sim or external"),
+        (Options(params_file="absent.yaml"), "no such parameter file"),
+        (Options(namespace="or 1"), "not a valid ROS name"),
+    ],
+)
+def test_bad_options_are_refused(options, cause):
+    with pytest.raises(UserError, match=cause):
+        plan_nodes(options)
+
+
+def test_the_users_own_dds_profile_is_kept(monkeypatch):
+    monkeypatch.setenv("FASTDDS_DEFAULT_PROFILES_FILE", "mine.xml")
+    assert not any("PROFILES" in name for name in large_frame_environment())
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("/**/perception: {ros__parameters: {bakend: cpu}}", "no parameter bakend"),
+        ("/**/perception: {ros__parameters: {run_on_s: 1}}", "no parameter run_on_s"),
+        ("/**/perceptoin: {ros__parameters: {backend: cpu}}", "did you mean perception"),
+        ("perception: {ros__parameters: {backend: cpu}}", "does not reach /or1/perception"),
+        ("perception: {ros_parameters: {backend: cpu}}", "then ros__parameters"),
+        ("a: [", "while parsing"),
+    ],
+)
+def test_mistakes_in_a_parameter_file_are_named(tmp_path, text, cause):
+    (tmp_path / "p.yaml").write_text(text)
+    with pytest.raises(UserError, match=cause):
+        check_file(tmp_path / "p.yaml", "perception", "/or1/perception")
+
+
+@pytest.mark.usefixtures("graph")
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--model", "absent"], "model absent"),
+        (["--source", "absent.mp4"], "no such recording"),
+        (["--ros-args", "-p", "smoke_timeout_s:=0"], "smoke_timeout_s: Input should be greater"),
+        (["--ros-args", "-p", "perception:bakend:=cpu"], "no parameter bakend"),
+    ],
+)
+def test_a_bad_start_gives_one_line(arguments, cause):
+    assert_refused(cli("run", *arguments, timeout=60), cause)
+
+
+def test_ctrl_c_ends_every_node_and_the_last_command_is_zero(graph, tmp_path):
+    (tmp_path / "p.yaml").write_text(
+        "/**/insufflator_sim:\n  ros__parameters: {burns_s: [0, 5, 10, 15], volume_l: 4}"
+    )
+    commands = graph.listen("surg_msgs/msg/InsufflatorCommand", "insufflator/command")
+    arguments = [
+        "run",
+        "--source",
+        "phantom",
+        "--insufflator",
+        "sim",
+        "--params-file",
+        tmp_path / "p.yaml",
+    ]
+    run = subprocess.Popen(
+        [*CLI, *arguments], stderr=subprocess.PIPE, text=True, start_new_session=True
+    )
+    graph.processes.append(run)
+    graph.wait(lambda: commands and commands[-1].evacuation_l_per_min > 0)
+    nodes = psutil.Process(run.pid).children()
+    os.killpg(run.pid, signal.SIGINT)
+    graph.wait(lambda: commands[-1].reason == "shutting down")
+    assert commands[-1].evacuation_l_per_min == commands[-1].inflow_l_per_min == 0
+    assert "Traceback" not in run.communicate(timeout=10)[1]
+    assert run.returncode == 0
+    assert [node.is_running() for node in nodes] == [False] * 4
+
+
+def test_the_demo_leaves_a_video_and_a_report(tmp_path):
+    finished = cli("demo", BAG, "--out", tmp_path / "out")
+    assert finished.returncode == 0, finished.stderr
+    report = json.loads((tmp_path / "out/report.json").read_text())
+    assert report["frames_sent"] == 120
+    assert 2 < report["evacuation_s"][0][0] < report["evacuation_s"][-1][1] < 7.8
+    with av.open(tmp_path / "out/overlay.mp4") as video:
+        assert sum(1 for _ in video.decode(video=0)) == report["frames_answered"]

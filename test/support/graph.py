@@ -1,0 +1,88 @@
+"""A private DDS domain, real node processes in it, and a node with which to probe them."""
+
+import os
+import time
+from contextlib import contextmanager
+from dataclasses import replace
+
+import rclpy
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.signals import SignalHandlerOptions
+
+from surg_perception.ros.isolation import private_domain
+from surg_perception.ros.plan import Options, plan_nodes
+from surg_perception.ros.runtime import message_class
+from surg_perception.ros.session import start_node, stop_nodes
+
+
+class Graph:
+    def __init__(self, node, executor, log):
+        self.node = node
+        self.executor = executor
+        self.log = log
+        self.processes = []
+        self._diagnostics = self.listen("diagnostic_msgs/msg/DiagnosticArray", "/diagnostics")
+
+    @classmethod
+    @contextmanager
+    def private(cls, folder):
+        with private_domain(), (folder / "nodes.log").open("a+") as log:
+            os.environ["ROS_LOG_DIR"] = str(folder)
+            context = rclpy.Context()
+            rclpy.init(args=[], context=context, signal_handler_options=SignalHandlerOptions.NO)
+            node = rclpy.create_node("probe", context=context)
+            executor = SingleThreadedExecutor(context=context)
+            executor.add_node(node)
+            graph = cls(node, executor, log)
+            try:
+                yield graph
+            finally:
+                stop_nodes(graph.processes)
+                executor.shutdown()
+                node.destroy_node()
+                context.shutdown()
+
+    def start(self, executable, options=None, **parameters):
+        """One node, as the launch file would start it."""
+        plans = plan_nodes(options or Options(insufflator="sim", source="phantom"))
+        plan = next(plan for plan in plans if plan.executable == executable)
+        plan = replace(plan, parameters=plan.parameters | parameters)
+        self.processes.append(start_node(plan, log=self.log))
+        return self.processes[-1]
+
+    def listen(self, message_type, topic):
+        heard = []
+        self.node.create_subscription(message_class(message_type), topic, heard.append, 200)
+        return heard
+
+    def wait(self, condition, timeout=60, meanwhile=None):
+        """`meanwhile` is called at about 20 Hz."""
+        deadline, due = time.monotonic() + timeout, 0
+        while not (outcome := condition()):
+            if time.monotonic() > deadline:
+                self.log.seek(0)
+                raise AssertionError(f"timed out; the nodes said:\n{self.log.read()[-3000:]}")
+            if meanwhile and time.monotonic() > due:
+                due = time.monotonic() + 0.05
+                meanwhile()
+            self.executor.spin_once(timeout_sec=0.01)
+        return outcome
+
+    def call(self, service_type, name, **fields):
+        service = message_class(service_type)
+        client = self.node.create_client(service, name)
+        self.wait(client.service_is_ready)
+        future = client.call_async(service.Request(**fields))
+        self.wait(future.done)
+        self.node.destroy_client(client)
+        return future.result()
+
+    def status(self, node_name):
+        """The node's last diagnostics, with its message under "message"."""
+        for array in reversed(self._diagnostics):
+            for status in array.status:
+                if status.name.endswith(f"/{node_name}"):
+                    return {pair.key: pair.value for pair in status.values} | {
+                        "message": status.message
+                    }
+        return {}
