@@ -35,7 +35,7 @@ class Rod:
 
 @dataclass(frozen=True)
 class Tool:
-    """A rigid instrument in the camera's optical frame."""
+    """An instrument in the camera's optical frame."""
 
     type: str  # grasper, hook, or other (a ball electrode)
     port: Floats  # a point on its axis, out of view
@@ -46,11 +46,19 @@ class Tool:
     head_length: float = 0.016
     shaft: Material = SHEATH
     head: Material = STEEL
+    bend: float = 0.0  # radians that a wrist turns the head, in the plane of the jaws
+
+    @property
+    def shaft_axis(self) -> Floats:
+        shaft = self.rods()[0]
+        return _unit(shaft.end - shaft.start)
 
     def rods(self) -> list[Rod]:
-        axis = _unit(self.tip - self.port)
-        across = _unit(np.cross(axis, self.tip))
-        across = across * np.cos(self.roll) + np.cross(axis, across) * np.sin(self.roll)
+        straight = _unit(self.tip - self.port)
+        side = _unit(np.cross(straight, self.tip))
+        side = side * np.cos(self.roll) + np.cross(straight, side) * np.sin(self.roll)
+        axis = straight * np.cos(self.bend) + side * np.sin(self.bend)
+        across = side * np.cos(self.bend) - straight * np.sin(self.bend)
         radius = self.diameter / 2
         hinge = self.tip - axis * self.head_length * np.cos(self.opening)
         collar = hinge - axis * 0.007

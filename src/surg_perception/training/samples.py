@@ -27,6 +27,7 @@ _SHARES: tuple[tuple[float, Callable[[Labelled], bool]], ...] = (
     (0.12, lambda frame: frame.has_gauze),
     (0.09, lambda frame: bool(frame.record.boxes)),
     (0.07, lambda frame: any(box.type not in ("grasper", "hook") for box in frame.record.boxes)),
+    (0.03, lambda frame: bool(frame.record.tips)),
     (0.08, lambda frame: frame.labels.smoke is True),
     (0.04, lambda frame: frame.labels.view not in ("ok", None)),
 )

@@ -71,6 +71,7 @@ def add_rendered_tool(example: Example, rng: Generator, types: tuple[str, ...]) 
         roll=rng.uniform(0, 2 * np.pi),
         head_length=rng.uniform(0.01, 0.02),
         shaft=STEEL if rng.random() < 0.2 else replace(SHEATH, colour=tuple(grey)),
+        bend=rng.uniform(-0.9, 0.9) if rng.random() < 0.3 else 0.0,
     )
     layer = example.image.copy()
     where = blend(example, layer, draw_tools(layer, camera, [tool]) > 0, rng)
