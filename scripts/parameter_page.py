@@ -19,6 +19,5 @@ top of [config/perception.yaml](../config/perception.yaml); launch arguments win
 for node, settings in NODE_SETTINGS.items():
     print(f"\n## {node}\n\n| Name | Default | Values | Meaning |\n|---|---|---|---|")
     for name, field in settings.model_fields.items():
-        print(
-            f"| `{name}` | `{json.dumps(field.default)}` | {describe_field(field)} | {field.description} |"
-        )
+        default = json.dumps(field.default)
+        print(f"| `{name}` | `{default}` | {describe_field(field)} | {field.description} |")

@@ -1,4 +1,4 @@
-"""Prints what pip must add to a system ROS: the dependencies and named extras, less ROS's wheels."""
+"""Prints what pip must add to a system ROS: the dependencies and named extras, less ROS wheels."""
 
 import sys
 from pathlib import Path

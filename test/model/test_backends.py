@@ -92,7 +92,8 @@ def test_a_damaged_engine_counts_as_absent(tmp_path, monkeypatch):
 def test_the_cpu_backend_loads_no_pytorch_and_leaves_no_telemetry(tmp_path):
     code = (
         "import os, sys; from surg_perception.cli.options import open_pipeline;"
-        "open_pipeline(None, 'cpu'); print('torch' in sys.modules, os.environ['ORT_DISABLE_TELEMETRY'])"
+        "open_pipeline(None, 'cpu');"
+        "print('torch' in sys.modules, os.environ['ORT_DISABLE_TELEMETRY'])"
     )
     hidden = ("ORT_DISABLE_TELEMETRY", "XDG_CACHE_HOME")
     environment = {k: v for k, v in os.environ.items() if k not in hidden} | {"HOME": str(tmp_path)}

@@ -23,7 +23,8 @@ from launch import LaunchDescription, LaunchService
 from launch.actions import IncludeLaunchDescription
 from launch.launch_description_sources import AnyLaunchDescriptionSource
 
-source = AnyLaunchDescriptionSource(str(get_package_share_path(sys.argv[1]) / "launch" / sys.argv[2]))
+path = get_package_share_path(sys.argv[1]) / "launch" / sys.argv[2]
+source = AnyLaunchDescriptionSource(str(path))
 arguments = [tuple(argument.split(":=", 1)) for argument in sys.argv[3:]]
 service = LaunchService()
 service.include_launch_description(
@@ -69,5 +70,6 @@ def install(prefix):
         "PYTHONPATH": str(site),
         "AMENT_PREFIX_PATH": str(prefix),
         "LD_LIBRARY_PATH": ":".join(map(str, [prefix / "lib", *site.glob("ros_*.libs")])),
-        "SURG_CMAKE_ARGS": f"-DCMAKE_PROJECT_INCLUDE={ROOT}/cmake/ros_wheels.cmake -DBUILD_TESTING=OFF",
+        "SURG_CMAKE_ARGS": f"-DCMAKE_PROJECT_INCLUDE={ROOT}/cmake/ros_wheels.cmake"
+        " -DBUILD_TESTING=OFF",
     }

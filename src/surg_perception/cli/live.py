@@ -34,9 +34,8 @@ def demo(
     report = run_demo(options, out)
     answered, sent = report["frames_answered"], report["frames_sent"]
     print(f"backend: {report['backend']} ({report['backend_reason']})")
-    print(
-        f"answered: {answered} of {sent} frames ({answered / sent:.1%}) at {report['camera_rate_hz']} Hz"
-    )
+    rate = report["camera_rate_hz"]
+    print(f"answered: {answered} of {sent} frames ({answered / sent:.1%}) at {rate} Hz")
     print(f"evacuation: {describe(report['evacuation_s'])}")
     print(f"wrote {out / 'overlay.mp4'} and {out / 'report.json'}")
 

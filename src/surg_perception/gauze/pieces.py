@@ -43,7 +43,7 @@ def find_gauze(
     ]
     relabel = np.zeros(count, np.uint8)
     relabel[kept] = np.arange(1, len(kept) + 1)
-    labels, regions = scale_up(logits, spread(relabel[patches]), field)
+    labels, regions = scale_up(logits, spread(relabel.take(np.asarray(patches, np.int32))), field)
     pieces = [
         GauzePiece(region.box, region.centroid, region.area, float(scores[kept[region.label - 1]]))
         for region in regions

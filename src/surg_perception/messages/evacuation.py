@@ -1,6 +1,6 @@
 """The controller's signals to and from messages."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 
 from surg_perception.evacuation.signals import Command, DeviceState
 from surg_perception.messages.images import Message, seconds
@@ -14,7 +14,7 @@ def read_smoke(message: Message) -> Smoke:
 
 def read_state(message: Message) -> DeviceState:
     values = {field.name: getattr(message, field.name) for field in fields(DeviceState)}
-    return DeviceState(**values | {"faults": tuple(message.faults)})
+    return replace(DeviceState(**values), faults=tuple(message.faults))
 
 
 def state_message(state: DeviceState, header: Message, make: Factory) -> Message:
@@ -24,7 +24,7 @@ def state_message(state: DeviceState, header: Message, make: Factory) -> Message
 
 def read_command(message: Message) -> Command:
     values = {field.name: getattr(message, field.name) for field in fields(Command)}
-    return Command(**values | {"valid_for": seconds(message.valid_for)})
+    return replace(Command(**values), valid_for=seconds(message.valid_for))
 
 
 def command_message(command: Command, header: Message, make: Factory) -> Message:

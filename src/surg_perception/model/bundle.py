@@ -50,7 +50,7 @@ class Description(Settings):
     instrument_types: tuple[str, ...] = Field(min_length=1)
     thresholds: Thresholds = Thresholds()
     training_sources: tuple[str, ...] = ()
-    sha256: dict[str, str] = {}
+    sha256: dict[str, str] = Field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """One encoder and one decoder, with heads for gauze, instruments, tips, smoke and the view."""
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import timm
@@ -75,10 +76,11 @@ class _Foundation(nn.Module):
     def __init__(self, name: str, architecture: Architecture, pretrained: bool) -> None:
         super().__init__()
         self.size = tuple(side // 12 * 14 for side in architecture.input_size[::-1])
-        self.transformer: Any = timm.create_model(
+        transformer: Any = timm.create_model(
             name, pretrained=pretrained, img_size=self.size, num_classes=0, drop_path_rate=0.1
         )
-        self.project = _convolution(3 * self.transformer.embed_dim, 256, 1)
+        self.transformer = transformer
+        self.project = _convolution(3 * transformer.embed_dim, 256, 1)
 
     def forward(self, images: Tensor) -> Tensor:
         layers = self.transformer.forward_intermediates(
@@ -99,16 +101,17 @@ class Network(nn.Module):
 
     def __init__(self, architecture: Architecture, types: int, pretrained: bool = False) -> None:
         super().__init__()
-        self.encoder: Any = timm.create_model(
+        encoder: Any = timm.create_model(
             architecture.encoder,
             pretrained=pretrained,
             features_only=True,
             out_indices=(1, 2, 3, 4),
         )
-        statistics = self.encoder.pretrained_cfg
+        self.encoder = encoder
+        statistics = encoder.pretrained_cfg
         self.register_buffer("mean", 255 * torch.tensor(statistics["mean"]).view(1, 3, 1, 1))
         self.register_buffer("scale", 1 / 255 / torch.tensor(statistics["std"]).view(1, 3, 1, 1))
-        channels = self.encoder.feature_info.channels()
+        channels = encoder.feature_info.channels()
         widths = _WIDTHS
         self.foundation = None
         if architecture.foundation:
@@ -124,8 +127,7 @@ class Network(nn.Module):
         self.positions = _positions(deep, width // 32, height // 32)
         self.context = nn.Sequential(_Attention(deep), _Attention(deep), nn.LayerNorm(deep))
         self.narrow = nn.ModuleList(
-            nn.Conv2d(wider, narrower, 1)
-            for narrower, wider in zip(widths, widths[1:], strict=False)
+            nn.Conv2d(wider, narrower, 1) for narrower, wider in pairwise(widths)
         )
         self.blend = nn.ModuleList(
             [

@@ -21,7 +21,7 @@ def draft_card(records: Sequence[Record], recipe: Recipe, teacher: Bundle | None
     )
     return (
         "# Model card\n\n"
-        "Research software, not a medical device. These weights carry the terms of the data below,\n"
-        "of the pretrained encoder and of any teacher. Before you share them, add the data's credits\n"
-        "and the figures from `surg-perception evaluate`.\n\n" + indented
+        "Research software, not a medical device. These weights carry the terms of the data\n"
+        "below, of the pretrained encoder and of any teacher. Before you share them, add the\n"
+        "data's credits and the figures from `surg-perception evaluate`.\n\n" + indented
     )

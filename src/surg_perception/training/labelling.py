@@ -106,7 +106,7 @@ def label_record(record: Record, types: tuple[str, ...], coarse: bool) -> Labell
 
 
 def _inside_view(image: Image, field: FieldOfView) -> Mask:
-    lit = np.zeros(image.shape[:2], np.uint8)
+    lit: Mask = np.zeros(image.shape[:2], np.uint8)
     field.crop(lit)[:] = lit_pixels(field.crop(image))
     lit = cv2.morphologyEx(lit, cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
     if contours := cv2.findContours(lit, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:

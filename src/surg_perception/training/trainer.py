@@ -146,9 +146,8 @@ def _label_all(
     def label(record: Record) -> Labelled:
         return label_record(record, types, record.row.source in recipe.coarse_sources)
 
-    cv2.setNumThreads(
-        0
-    )  # its own pool would fight these threads, and not survive the loader's fork
+    # OpenCV's own pool would fight these threads, and not survive the loader's fork.
+    cv2.setNumThreads(0)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         return list(
             tqdm(pool.map(label, records), "reading", len(records), disable=rank > 0, mininterval=2)
@@ -219,7 +218,7 @@ def _learn(
         taught = _run(teacher, batch["clean"]) if teacher else None
     terms = losses(_run(network, batch["image"]), batch, taught)
     optimizer.zero_grad()
-    torch.stack(list(terms.values())).sum().backward()  # type: ignore[no-untyped-call]
+    torch.stack(list(terms.values())).sum().backward()
     nn.utils.clip_grad_norm_([p for group in optimizer.param_groups for p in group["params"]], 5.0)
     optimizer.step()
     return {name: term.detach() for name, term in terms.items()}

@@ -24,7 +24,7 @@ class CudaGraphBackend:
     def __init__(self, network: HalfNetwork, input_size: Size) -> None:
         width, height = input_size
         self._network = network
-        self._stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
+        self._stream = torch.cuda.Stream()
         self._input = torch.zeros((height, width, 3), dtype=torch.uint8, pin_memory=True)
         with torch.no_grad(), torch.cuda.stream(self._stream):
             for _ in range(3):  # libraries choose kernels and allocate on their first calls

@@ -20,16 +20,16 @@ from surg_perception.training.labelling import Shaft
 
 def blend(example: Example, layer: Image, where: Mask, rng: Generator) -> Mask:
     """Lay the layer on, in the scene's light. Returns the pixels that it covers."""
-    where = where & (example.planes[..., REGION] != OUTSIDE)
-    x, y, width, height = cv2.boundingRect(where.view(np.uint8))
+    covered: Mask = where & (example.planes[..., REGION] != OUTSIDE)
+    x, y, width, height = cv2.boundingRect(covered.view(np.uint8))
     if width:
         box = np.s_[max(y - 3, 0) : y + height + 3, max(x - 3, 0) : x + width + 3]
         scene = example.image[box]
-        alpha = cv2.GaussianBlur(where[box].astype(np.float32), (5, 5), rng.uniform(0.5, 1.3))
+        alpha = cv2.GaussianBlur(covered[box].astype(np.float32), (5, 5), rng.uniform(0.5, 1.3))
         brightness = np.clip(np.mean(cv2.mean(scene)[:3]) / 95, 0.35, 1.25) ** 0.6
         lit = cv2.convertScaleAbs(layer[box], alpha=brightness * rng.uniform(0.85, 1.2))
         scene[:] = cv2.blendLinear(lit, scene, alpha, 1 - alpha)
-    return where
+    return covered
 
 
 def reach_for(example: Example, rng: Generator) -> tuple[Floats, Floats]:

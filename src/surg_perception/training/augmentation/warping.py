@@ -49,4 +49,4 @@ def round_view(example: Example, rng: Generator) -> None:
     cv2.ellipse(outside, (width // 2, height // 2), tuple(map(int, radii)), 0, 0, 360, 0, -1)
     border = np.full_like(example.image, rng.integers(0, 22))
     cv2.copyTo(border, outside, example.image)
-    example.planes.view(np.uint32)[outside.view(bool), 0] = np.uint8(_BORDER).view(np.uint32)[0]
+    example.planes[outside.view(bool)] = _BORDER

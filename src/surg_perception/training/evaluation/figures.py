@@ -9,7 +9,6 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from surg_perception.arrays import Floats
-from surg_perception.smoke.reading import View
 from surg_perception.training.evaluation import coco
 from surg_perception.training.evaluation.scoring import MISSED, FrameScore
 
@@ -152,15 +151,15 @@ def _levels(scores: Scores) -> Figures:
 
 
 def _view(scores: Scores) -> Figures:
-    usable = [score for score in scores if score.record.row.view == View.OK]
+    usable = [score for score in scores if score.record.row.view == "ok"]
     return {
-        "accuracy": _mean([score.view == score.record.row.view for score in scores]),
+        "accuracy": _mean([score.view.value == score.record.row.view for score in scores]),
         "valid_when_usable": _mean([score.smoke.valid for score in usable]),
         "valid_in_dense_smoke": _mean(
             [s.smoke.valid for s in usable if s.record.row.smoke_grade == 2]
         ),
         "invalid_when_unusable": _mean(
-            [not s.smoke.valid for s in scores if s.record.row.view != View.OK]
+            [not s.smoke.valid for s in scores if s.record.row.view != "ok"]
         ),
     }
 

@@ -39,7 +39,7 @@ def _smoke(image: Image, rng: Generator, level: float) -> Image:
 
 
 SHIFTS: dict[str, Callable[[Image, Generator], Image]] = {
-    effect.__name__: partial(effect, strength=1.0)  # type: ignore[call-arg]
+    effect.__name__: partial(effect, strength=1.0)
     for effect in (
         camera_effects.colour,
         camera_effects.blur,
