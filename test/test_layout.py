@@ -16,7 +16,8 @@ LAYERS = [
     {"messages", "drawing", "phantom"},
     {"recordings"},
     {"ros", "training"},
-    {"cli"},
+    {"offline"},
+    {"cli", "testing"},
     {"__main__", "__init__"},
 ]
 RANKS = {name: rank for rank, names in enumerate(LAYERS) for name in names}

@@ -5,3 +5,4 @@ steps: 3600
 batch_size: 48
 learning_rate: 0.0015
 coarse_sources: [roboflow-lap, roboflow-robotic]
+clear_sources: [endovis15-robotic]  # ex vivo, without cautery

@@ -1,6 +1,6 @@
 """One frame in, one FrameResult out. Knows no ROS and no clock."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -11,11 +11,14 @@ from surg_perception.arrays import Image, Mask, Size, size_of
 from surg_perception.camera.field_of_view import FieldOfView, find_field_of_view, shrink
 from surg_perception.camera.freeze import FreezeDetector
 from surg_perception.gauze.pieces import GauzePiece, find_gauze
-from surg_perception.instruments.instances import Instrument, find_instruments
+from surg_perception.gauze.tracking import GauzeTracker
+from surg_perception.instruments.instances import find_instruments
+from surg_perception.instruments.instrument import Instrument
+from surg_perception.instruments.pose import Geometry, PoseSettings, with_pose
+from surg_perception.instruments.tracking import InstrumentTracker
 from surg_perception.model.backends import Backend
 from surg_perception.model.bundle import Description
 from surg_perception.smoke.reading import NO_READING, Smoke, View, read_scene
-from surg_perception.tracking import BoxTracker
 
 Task = Literal["gauze", "instruments", "smoke"]
 ALL_TASKS: tuple[Task, ...] = ("gauze", "instruments", "smoke")
@@ -26,6 +29,7 @@ _BLANK_SPREAD = 2.0  # grey levels; even a white-out of smoke varies more
 class Frame:
     image: Image
     stamp: float | None = None  # seconds; None for a still, which neither uses nor leaves memory
+    geometry: Geometry = Geometry()
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,7 @@ class FrameResult:
     gauze_mask: Mask  # 0 or 255
     instruments: list[Instrument]
     instrument_mask: Mask  # 0 or an instrument's label
+    predicted: Sequence[Instrument] = ()  # tracks that this frame does not show
 
     @classmethod
     def unknown(cls, size: Size, view: View) -> "FrameResult":
@@ -49,19 +54,30 @@ class Pipeline:
     """For one stream of frames, in order, or for stills."""
 
     def __init__(
-        self, backend: Backend, model: Description, tasks: Collection[Task] = ALL_TASKS
+        self,
+        backend: Backend,
+        model: Description,
+        tasks: Collection[Task] = ALL_TASKS,
+        poses: PoseSettings | None = None,
     ) -> None:
         self._backend = backend
         self.model = model
-        self._tasks = tasks
+        self.tasks = tasks
         self._field: FieldOfView | None = None
         self._freeze = FreezeDetector()
-        self._gauze_tracker = BoxTracker()
-        self._instrument_tracker = BoxTracker()
+        self._pose_settings = poses or PoseSettings()
+        self._instrument_tracker = InstrumentTracker()
+        self.gauze_tracker = GauzeTracker()
+
+    def fresh(self) -> "Pipeline":
+        """The same model and settings, for another stream."""
+        return Pipeline(self._backend, self.model, self.tasks, self._pose_settings)
 
     def process(self, frame: Frame) -> FrameResult:
         size = size_of(frame.image)
         field = self._field_of_view(frame)
+        if frame.stamp is not None:
+            self.gauze_tracker.expire(frame.stamp)
         picture = shrink(field.crop(frame.image), self.model.architecture.input_size)
         if cv2.meanStdDev(picture)[1].max() < _BLANK_SPREAD:
             return FrameResult.unknown(size, View.NO_PICTURE)
@@ -71,17 +87,22 @@ class Pipeline:
         view, smoke = read_scene(outputs, self.model.thresholds)
         if view is View.NO_PICTURE:
             return FrameResult.unknown(size, view)
-        if frame.stamp is not None and self._freeze.is_frozen(picture, frame.stamp):
+        frozen = frame.stamp is not None and self._freeze.is_frozen(picture, frame.stamp)
+        if frozen and view is not View.OUT_OF_BODY:  # that must stay known, to stay hidden
             return FrameResult.unknown(size, View.FROZEN)
 
-        result = replace(FrameResult.unknown(size, view), smoke=smoke)
-        if "gauze" in self._tasks:
+        result = replace(
+            FrameResult.unknown(size, view), smoke=smoke if "smoke" in self.tasks else NO_READING
+        )
+        if "gauze" in self.tasks:
             mask, pieces = find_gauze(outputs.masks[1], field, self.model.thresholds)
             result = replace(result, gauze=pieces, gauze_mask=mask)
-        if "instruments" in self._tasks:
+        if "instruments" in self.tasks:
             mask, instruments = find_instruments(outputs, field, self.model)
             result = replace(result, instruments=instruments, instrument_mask=mask)
-        return result if frame.stamp is None else self._tracked(result, frame.stamp)
+        if frame.stamp is not None:
+            result = self._tracked(result, frame.stamp, picture, field)
+        return self._with_poses(result, frame)
 
     def _field_of_view(self, frame: Frame) -> FieldOfView:
         field = find_field_of_view(frame.image)
@@ -92,15 +113,22 @@ class Pipeline:
             self._field = field
         return self._field
 
-    def _tracked(self, result: FrameResult, stamp: float) -> FrameResult:
-        gauze_ids = self._gauze_tracker.identify([piece.box for piece in result.gauze], stamp)
-        tool_ids = self._instrument_tracker.identify(
-            [tool.box for tool in result.instruments], stamp
-        )
-        return replace(
-            result,
-            gauze=[replace(p, track_id=i) for p, i in zip(result.gauze, gauze_ids, strict=True)],
-            instruments=[
-                replace(t, track_id=i) for t, i in zip(result.instruments, tool_ids, strict=True)
-            ],
-        )
+    def _tracked(
+        self, result: FrameResult, stamp: float, picture: Image, field: FieldOfView
+    ) -> FrameResult:
+        tools, predicted = self._instrument_tracker.follow(result.instruments, stamp, field.size[0])
+        tips = [tool.tip for tool in tools if tool.tip]
+        pieces = result.gauze
+        if result.view is not View.OUT_OF_BODY:  # no thumbnails of the room
+            pieces = self.gauze_tracker.follow(pieces, tips, stamp, picture, field)
+        return replace(result, gauze=pieces, instruments=tools, predicted=predicted)
+
+    def _with_poses(self, result: FrameResult, frame: Frame) -> FrameResult:
+        geometry = frame.geometry
+        if result.view is not View.OK:
+            geometry = Geometry(problem="the view is not usable")
+        tools = [
+            with_pose(tool, frame.image, result.instrument_mask, geometry, self._pose_settings)
+            for tool in result.instruments
+        ]
+        return replace(result, instruments=tools)

@@ -1,56 +1,24 @@
-"""Identities for things that are seen frame after frame."""
-
-import itertools
-from collections.abc import Sequence
-from dataclasses import dataclass
+"""What the trackers of gauze and of instruments share."""
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from surg_perception.arrays import Box
+from surg_perception.arrays import Box, Floats
 
 LONGEST_GAP_S = 1.0
-_LEAST_OVERLAP = 0.1
-
-
-@dataclass(frozen=True)
-class _Track:
-    box: Box
-    last_seen: float
 
 
 def box_overlap(first: Box, second: Box) -> float:
     """Intersection over union."""
-    low, high = np.maximum(first[:2], second[:2]), np.minimum(first[2:], second[2:])
-    shared = np.maximum(high - low, 0).prod()
+    width = min(first[2], second[2]) - max(first[0], second[0])
+    height = min(first[3], second[3]) - max(first[1], second[1])
+    shared = max(width, 0) * max(height, 0)
     areas = sum((box[2] - box[0]) * (box[3] - box[1]) for box in (first, second))
-    return float(shared / (areas - shared))
+    return shared / (areas - shared)
 
 
-class BoxTracker:
-    """Follows boxes by their overlap. An id is never used twice."""
-
-    def __init__(self) -> None:
-        self._tracks: dict[int, _Track] = {}
-        self._new_ids = itertools.count(1)
-
-    def identify(self, boxes: Sequence[Box], stamp: float) -> list[int]:
-        self._tracks = {
-            track_id: track
-            for track_id, track in self._tracks.items()
-            if 0 <= stamp - track.last_seen <= LONGEST_GAP_S
-        }
-        known = list(self._tracks)
-        overlaps = np.array(
-            [[box_overlap(box, track.box) for track in self._tracks.values()] for box in boxes]
-        ).reshape(len(boxes), len(known))
-        matches = {
-            row: known[column]
-            for row, column in zip(*linear_sum_assignment(overlaps, maximize=True), strict=True)
-            if overlaps[row, column] >= _LEAST_OVERLAP
-        }
-        ids = [matches.get(row) or next(self._new_ids) for row in range(len(boxes))]
-        self._tracks |= {
-            track_id: _Track(box, stamp) for track_id, box in zip(ids, boxes, strict=True)
-        }
-        return ids
+def cheapest_pairs(costs: Floats, most: float) -> dict[int, int]:
+    """A column for each row that has one at under `most`."""
+    rows, columns = linear_sum_assignment(np.minimum(costs, most))
+    pairs = zip(rows.tolist(), columns.tolist(), strict=True)
+    return {row: column for row, column in pairs if costs[row, column] < most}

@@ -70,6 +70,8 @@ def _lit_span(shares: Floats, length: int) -> tuple[int, int]:
 def shrink(image: Image, size: Size) -> Image:
     """Resize without aliasing. Several times faster than INTER_AREA at a fractional ratio."""
     width, height = size
+    if image.shape[0] >= 4 * height:  # one field: interlaced video would turn into moire
+        image = image[::2]
     if image.shape[1] > 1.5 * width or image.shape[0] > 1.5 * height:
         image = cv2.resize(image, (2 * width, 2 * height))
     return cv2.resize(image, size)

@@ -19,14 +19,14 @@ class Pinhole:
 
     @property
     def centre(self) -> Floats:
-        return (np.asarray(self.size) - 1) / 2
+        return np.array([(side - 1) / 2 for side in self.size])
 
     def project(self, points: Floats) -> Floats:
         """Points (..., 3) as pixels (..., 2)."""
         return points[..., :2] / points[..., 2:] * self.focal_px + self.centre
 
     def point_at(self, pixel: Floats, depth: float) -> Floats:
-        return np.append((pixel - self.centre) / self.focal_px, 1.0) * depth
+        return np.append((pixel - self.centre) / self.focal_px * depth, depth)
 
     @cached_property
     def rays(self) -> Floats:

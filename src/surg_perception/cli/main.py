@@ -1,10 +1,11 @@
 """The commands, and one line for each error that a user can mend."""
 
+import logging
 import sys
 
 import typer
 
-from surg_perception.cli import live, models, offline
+from surg_perception.cli import live, models, replaying, stills
 from surg_perception.errors import UserError, one_line
 
 app = typer.Typer(
@@ -16,9 +17,10 @@ app = typer.Typer(
 )
 app.command()(live.demo)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(live.run)
-app.command()(offline.predict)
-app.command()(offline.replay)
-app.command()(offline.phantom_bag)
+app.command()(stills.predict)
+app.command()(replaying.replay)
+app.command()(replaying.compare)
+app.command()(stills.phantom_bag)
 app.command()(models.train)
 app.command()(models.evaluate)
 app.command("compile")(models.compile_engine)
@@ -26,6 +28,9 @@ app.command()(models.doctor)
 
 
 def main() -> None:
+    logger = logging.getLogger("surg_perception")
+    logger.addHandler(logging.StreamHandler())
+    logger.setLevel(logging.INFO)
     try:
         app(prog_name="surg-perception")
     except (UserError, OSError) as error:

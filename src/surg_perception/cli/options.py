@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from surg_perception.errors import UserError
+from surg_perception.instruments.pose import PoseSettings
 from surg_perception.model.backends import BackendChoice, open_backend
 from surg_perception.model.bundle import load_bundle
 from surg_perception.pipeline import Pipeline
@@ -24,11 +25,13 @@ def note(text: str) -> None:
     print(text, file=sys.stderr)
 
 
-def open_pipeline(model: Path | None, backend: BackendChoice) -> Pipeline:
+def open_pipeline(
+    model: Path | None, backend: BackendChoice, poses: PoseSettings | None = None
+) -> Pipeline:
     bundle = load_bundle(model)
     opened = open_backend(bundle, backend)
-    note(f"model {bundle.description.name}, backend {opened.name} ({opened.why})")
-    return Pipeline(opened.backend, bundle.description)
+    note(opened.describe(bundle))
+    return Pipeline(opened.backend, bundle.description, poses=poses)
 
 
 @contextmanager

@@ -10,12 +10,28 @@ from surg_perception.smoke.reading import View
 Colour = tuple[int, int, int]
 GAUZE_COLOUR = (255, 235, 60)
 _TOOL_COLOURS = ((80, 255, 80), (255, 140, 70), (60, 230, 255), (255, 110, 230))  # none is tissue's
+_INSIDE_FRAMES = 12
 _WHITE, _AMBER = (255, 255, 255), (40, 190, 255)
 
 
-def draw_overlay(image: Image, result: FrameResult, blank_out_of_body: bool = True) -> Image:
-    """A new picture. Outside the body, a camera sees faces and name plates."""
-    hidden = blank_out_of_body and result.view is View.OUT_OF_BODY
+class Privacy:
+    """Outside the body, a camera sees faces and name plates. One doubtful frame must not show."""
+
+    def __init__(self, enabled: bool = True) -> None:
+        self._enabled = enabled
+        self._inside_for = _INSIDE_FRAMES
+
+    def hides(self, view: View) -> bool:
+        """Call once for each frame, in order."""
+        if view in (View.OUT_OF_BODY, View.UNKNOWN):
+            self._inside_for = 0
+        elif view is View.OK:
+            self._inside_for += 1
+        return self._enabled and self._inside_for < _INSIDE_FRAMES
+
+
+def draw_overlay(image: Image, result: FrameResult, hidden: bool = False) -> Image:
+    """A new picture."""
     canvas = np.zeros_like(image) if hidden else image.copy()
     if not hidden:
         _draw_findings(canvas, result)
@@ -53,6 +69,8 @@ def _draw_findings(canvas: Image, result: FrameResult) -> None:
             cv2.circle(canvas, (round(x), round(y)), round(6 * unit), (0, 0, 0), -1, cv2.LINE_AA)
             cv2.circle(canvas, (round(x), round(y)), round(4 * unit), colour, -1, cv2.LINE_AA)
         name = f"{tool.type} {tool.track_id or ''}".strip()
+        if tool.pose:
+            name += f", {1000 * np.linalg.norm(tool.pose.position):.0f} mm"
         _write(canvas, name, (x - 30 * unit, y + 26 * unit), colour)
 
 

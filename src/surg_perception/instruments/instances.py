@@ -1,34 +1,19 @@
 """Instruments in one frame: outline, tip, shaft direction and type."""
 
-from dataclasses import dataclass
-
 import cv2
 import numpy as np
 from scipy.special import expit, softmax
 
-from surg_perception.arrays import Box, Floats, Mask, Point, size_of
+from surg_perception.arrays import Floats, Mask, Point, as_point, size_of
 from surg_perception.camera.field_of_view import FieldOfView
 from surg_perception.instruments.grouping import group_cells
+from surg_perception.instruments.instrument import UNKNOWN_TYPE, Instrument, Outline
 from surg_perception.model.bundle import Description
 from surg_perception.model.decoding import scale_up, spread
 from surg_perception.model.outputs import Outputs
 
-UNKNOWN_TYPE = "other"
 _TIP_REACH = 4  # cells: between open jaws, the tip lies off the mask
 _HEAD_RADIUS = 7  # cells round the tip that say what an instrument is
-
-
-@dataclass(frozen=True)
-class Instrument:
-    """In source pixels."""
-
-    label: int  # its value in this frame's mask
-    type: str
-    score: float
-    box: Box
-    tip: Point | None  # None when hidden or out of view
-    direction: Point | None  # a unit vector along the shaft, towards the tip
-    track_id: int = 0  # 0 without tracking
 
 
 def find_instruments(
@@ -48,13 +33,20 @@ def find_instruments(
     for region in regions:
         own = np.argwhere(cells == region.label)[:, ::-1]
         peak, strength = _peak(outputs.tips[0], reach == region.label)
-        tip = direction = None
-        if strength >= model.thresholds.tip and _clear_of_edge(peak, grid):
-            tip = field.point_to_frame(peak, grid)
-            direction = _direction(field.to_frame(own, grid), tip)
-        kind = _type(outputs.types, own, peak, model)
+        points = field.to_frame(own, grid)
+        shown = strength >= model.thresholds.tip and _clear_of_edge(peak, grid)
+        front = field.point_to_frame(peak, grid) if shown else _innermost(points, field)
+        direction = _direction(points, front)
         instruments.append(
-            Instrument(region.label, kind, scores[region.label - 1], region.box, tip, direction)
+            Instrument(
+                region.label,
+                _type(outputs.types, own, peak, model),
+                scores[region.label - 1],
+                region.box,
+                front if shown else None,
+                direction if shown else None,
+                _outline(points, front, direction, region.area),
+            )
         )
     return mask, instruments
 
@@ -97,6 +89,19 @@ def _peak(heat: Floats, allowed: Mask) -> tuple[Point, float]:
 def _clear_of_edge(cell: Point, grid: tuple[int, int]) -> bool:
     """At the edge, a tip cannot be told from a shaft that the edge cuts."""
     return all(1 < position < side - 2 for position, side in zip(cell, grid, strict=True))
+
+
+def _innermost(points: Floats, field: FieldOfView) -> Point:
+    """Instruments come in from the edge."""
+    centre = np.reshape(field.box, (2, 2)).mean(axis=0)
+    return as_point(points[(((points - centre) / field.size) ** 2).sum(axis=1).argmin()])
+
+
+def _outline(points: Floats, front: Point, direction: Point, area: int) -> Outline:
+    centre = points.mean(axis=0)
+    along = (points - centre) @ direction
+    length = max(float(np.ptp(along)), area**0.5)
+    return Outline(as_point(centre + along.min() * np.array(direction)), front, area / length)
 
 
 def _direction(points: Floats, tip: Point) -> Point:

@@ -3,8 +3,7 @@
 from dataclasses import fields, replace
 
 from surg_perception.evacuation.signals import Command, DeviceState
-from surg_perception.messages.images import Message, seconds
-from surg_perception.messages.results import Factory
+from surg_perception.messages.images import Factory, Message, seconds
 from surg_perception.smoke.reading import Smoke
 
 

@@ -1,11 +1,19 @@
 """Pictures in messages. rclpy's objects and those read from bags have the same fields."""
 
-from typing import Any
+from typing import Any, Protocol
 
 from surg_perception.arrays import Image
 from surg_perception.camera.encodings import decode_compressed, decode_raw
 
 Message = Any
+IMAGE_TYPE = "sensor_msgs/msg/Image"
+IMAGE_TYPES = (IMAGE_TYPE, "sensor_msgs/msg/CompressedImage")
+
+
+class Factory(Protocol):
+    """Makes a message of a type such as "surg_msgs/msg/SmokeLevel"."""
+
+    def __call__(self, message_type: str, /, **fields: object) -> Message: ...
 
 
 def decode_image(message: Message) -> Image:
@@ -34,6 +42,11 @@ def image_fields(picture: Image, header: Message) -> dict[str, Any]:
         "step": picture.size // height,
         "data": picture.ravel(),
     }
+
+
+def time_message(nanoseconds: int, make: Factory) -> Message:
+    sec, nanosec = divmod(nanoseconds, 10**9)
+    return make("builtin_interfaces/msg/Time", sec=sec, nanosec=nanosec)
 
 
 def seconds(time: Message) -> float:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from surg_perception.arrays import Point
+from surg_perception.instruments.instrument import Instrument
 from surg_perception.pipeline import FrameResult
 
 FORMAT_VERSION = 1
@@ -38,9 +39,27 @@ def result_object(result: FrameResult) -> dict[str, Any]:
                 "direction": _rounded(instrument.direction, 4),
             }
             | _identity(instrument.track_id)
+            | _motion_and_pose(instrument)
             for instrument in result.instruments
         ],
+        "predicted": [
+            {"track_id": tool.track_id, "type": tool.type, "tip": _rounded(tool.tip, 2)}
+            for tool in result.predicted
+        ],
     }
+
+
+def _motion_and_pose(instrument: Instrument) -> dict[str, Any]:
+    found: dict[str, Any] = {"velocity": _rounded(instrument.velocity, 1), "pose": None}
+    if (pose := instrument.pose) is None:
+        return found | {"why_no_pose": instrument.why_no_pose}
+    found["pose"] = {
+        "method": pose.method,
+        "position": pose.position.round(6).tolist(),
+        "axis": pose.axis.round(4).tolist(),
+        "covariance": [float(f"{value:.4g}") for value in pose.covariance.ravel()],
+    }
+    return found
 
 
 def _identity(track_id: int) -> dict[str, int]:

@@ -2,16 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
 from surg_perception.gauze.pieces import GauzePiece
-from surg_perception.instruments.instances import Instrument
-from surg_perception.messages.images import Message, image_fields
+from surg_perception.instruments.instrument import Instrument
+from surg_perception.messages.images import Factory, Message, image_fields
+from surg_perception.messages.poses import pose_message, pose_with_covariance
 from surg_perception.pipeline import FrameResult, Task
 from surg_perception.smoke.reading import View
 
+MESSAGES_VERSION = 1  # of surg_msgs' fields, as bags store them
 VIEW_CODES = {
     View.UNKNOWN: 0,
     View.OK: 1,
@@ -21,12 +22,6 @@ VIEW_CODES = {
     View.FROZEN: 5,
 }
 _NOWHERE = np.nan, np.nan
-
-
-class Factory(Protocol):
-    """Makes a message of a type such as "surg_msgs/msg/SmokeLevel"."""
-
-    def __call__(self, message_type: str, /, **fields: object) -> Message: ...
 
 
 @dataclass(frozen=True)
@@ -76,22 +71,28 @@ def _instrument(instrument: Instrument, make: Factory) -> Message:
         "surg_msgs/msg/Instrument",
         label=instrument.label,
         track_id=instrument.track_id,
+        predicted=not instrument.label,
         type=instrument.type,
         score=instrument.score,
         box=np.array(instrument.box, np.int32),
-        tip_valid=instrument.tip is not None,
+        tip_valid=bool(instrument.label and instrument.tip),
         tip=np.array(instrument.tip or _NOWHERE, np.float32),
         direction=np.array(instrument.direction or _NOWHERE, np.float32),
+        velocity=np.array(instrument.velocity or _NOWHERE, np.float32),
+        pose_valid=instrument.pose is not None,
+        pose_method=instrument.pose.method if instrument.pose else "",
+        why_no_pose=instrument.why_no_pose,
+        pose=pose_with_covariance(instrument.pose, make),
     )
 
 
 def _instruments(result: FrameResult, context: Context) -> dict[str, object]:
-    instruments = [_instrument(instrument, context.make) for instrument in result.instruments]
+    instruments = [_instrument(t, context.make) for t in (*result.instruments, *result.predicted)]
     return {"valid": result.view is View.OK, "instruments": instruments}
 
 
-def _tip_poses(_result: FrameResult, _context: Context) -> dict[str, object]:
-    return {"poses": []}
+def _tip_poses(result: FrameResult, context: Context) -> dict[str, object]:
+    return {"poses": [pose_message(t.pose, context.make) for t in result.instruments if t.pose]}
 
 
 def _gauze_mask(result: FrameResult, context: Context) -> dict[str, object]:

@@ -72,7 +72,7 @@ def _weave(rng: Generator, folds: Floats, side: int) -> Floats:
     holes = np.zeros((side, side), np.float32)
     for weight in (0.7, 0.4):
         angle = rng.uniform(0, np.pi)
-        hole = np.float32(weight)
+        hole: Floats = np.array(weight, np.float32)
         for turn in (angle, angle + np.pi / 2):
             along = columns * float(np.cos(turn)) + rows * float(np.sin(turn))
             along += 3 * folds + 1.2 * smooth_noise(rng, (side, side), 12)

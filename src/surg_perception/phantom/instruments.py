@@ -47,15 +47,21 @@ class Tool:
     shaft: Material = SHEATH
     head: Material = STEEL
     bend: float = 0.0  # radians that a wrist turns the head, in the plane of the jaws
+    eye: tuple[float, ...] = (0.0, 0.0, 0.0)  # where that line of sight starts
 
     @property
     def shaft_axis(self) -> Floats:
         shaft = self.rods()[0]
         return _unit(shaft.end - shaft.start)
 
+    def seen_from(self, pose: Floats) -> "Tool":
+        """The same solid, in the frame of a camera at `pose` (4, 4)."""
+        port, tip, eye = (np.array([self.port, self.tip, self.eye]) - pose[:3, 3]) @ pose[:3, :3]
+        return replace(self, port=port, tip=tip, eye=tuple(eye))
+
     def rods(self) -> list[Rod]:
         straight = _unit(self.tip - self.port)
-        side = _unit(np.cross(straight, self.tip))
+        side = _unit(np.cross(straight, self.tip - self.eye))
         side = side * np.cos(self.roll) + np.cross(straight, side) * np.sin(self.roll)
         axis = straight * np.cos(self.bend) + side * np.sin(self.bend)
         across = side * np.cos(self.bend) - straight * np.sin(self.bend)

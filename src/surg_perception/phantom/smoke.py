@@ -21,7 +21,7 @@ def veil(image: Image, wisps: Floats, level: float, colour: Floats) -> Image:
     opacity = cv2.resize((1 - np.exp(-depth * thickness)).astype(np.float32), size_of(image))
     # The endoscope lights the smoke, so the smoke is dim where the scene is.
     coarse = cv2.resize(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), (32, 24))
-    glow = cv2.GaussianBlur(coarse, (0, 0), 4).astype(np.float32)
-    glow = 0.7 + 0.3 * glow / max(float(glow.mean()), 1)
+    light = cv2.GaussianBlur(coarse, (0, 0), 4).astype(np.float32)
+    glow = 0.7 + 0.3 * light / max(float(light.mean()), 1)
     fog = cv2.resize(np.clip(glow[..., None] * colour, 0, 255).astype(np.uint8), size_of(image))
     return cv2.blendLinear(fog, image, opacity, 1 - opacity)

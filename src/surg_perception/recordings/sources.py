@@ -3,17 +3,28 @@
 from pathlib import Path
 
 from surg_perception.errors import UserError
-from surg_perception.recordings.bag import BAG_SUFFIXES, open_bag
+from surg_perception.recordings.bag import Bag
+from surg_perception.recordings.bag_files import bag_files
 from surg_perception.recordings.recording import Recording
+from surg_perception.recordings.stereo import SIDE_BY_SIDE, paired, split
 from surg_perception.recordings.stills import open_frame_folder
 from surg_perception.recordings.video import open_video
 
 
-def open_recording(path: Path, topic: str | None = None) -> Recording:
-    """`topic` chooses the camera in a bag that has several."""
+def open_recording(path: Path, topic: str | None = None, right: str | None = None) -> Recording:
+    """`topic` chooses a bag's camera. `right` is a topic, a second recording or "side-by-side"."""
     path = path.expanduser()
     if not path.exists():
         raise UserError(f"no such recording: {path}")
-    if path.suffix in BAG_SUFFIXES or (path / "metadata.yaml").exists():
-        return open_bag(path, topic)
-    return open_frame_folder(path) if path.is_dir() else open_video(path)
+    if path.name == "metadata.yaml":
+        path = path.parent
+    if files := bag_files(path):
+        bag = Bag(path, files)
+        left = bag.camera(topic)
+        if right != SIDE_BY_SIDE and (right := right or bag.right_of(left.topic)):
+            return paired(left, bag.camera(right))
+    else:
+        left = open_frame_folder(path) if path.is_dir() else open_video(path)
+    if right == SIDE_BY_SIDE:
+        return split(left)
+    return paired(left, open_recording(Path(right))) if right else left

@@ -24,10 +24,10 @@ def pictures_in(folder: Path, paths: Iterable[Path]) -> list[Path]:
     ]
     if not found:
         raise UserError(f"{folder} holds no pictures")
-    return sorted(found, key=_natural)
+    return sorted(found, key=natural_order)
 
 
-def _natural(path: Path) -> list[str | int]:
+def natural_order(path: Path) -> list[str | int]:
     return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", str(path))]
 
 

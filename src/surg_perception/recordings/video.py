@@ -17,6 +17,8 @@ from surg_perception.recordings.recording import RecordedFrame, Recording
 _TIME_BASE = Fraction(1, 1000)
 _USUAL_GAP = 40  # in that time base
 _LONGEST_GAP = 5000
+_LONGEST_TAIL_S = 1.0  # that a whole video's last frame is held
+_WIDEST = 1920
 
 
 def _open(path: Path) -> InputContainer:
@@ -39,13 +41,33 @@ def open_video(path: Path) -> Recording:
 def _frames(path: Path) -> Iterator[RecordedFrame]:
     with _open(path) as container:
         stream = container.streams.video[0]
-        index = 0
+        gap = 1 / float(stream.guessed_rate or 25)
+        time = -gap
         try:
-            for index, frame in enumerate(container.decode(stream)):
-                time = frame.time if frame.pts is not None else index / (stream.guessed_rate or 25)
-                yield RecordedFrame(round(time * 1e9), partial(_pixels, frame))
+            for packet in container.demux(stream):
+                try:
+                    frames = packet.decode()
+                except av.InvalidDataError:
+                    yield RecordedFrame.damaged(round(time * 1e9), "damaged video data")
+                    continue
+                for frame in frames:
+                    # AVI has no presentation stamps, and FFmpeg's guesses come out of order.
+                    stamp = frame.dts if container.format.name == "avi" else frame.pts
+                    time = time + gap if stamp is None else float(stamp * (frame.time_base or 0))
+                    yield RecordedFrame(round(time * 1e9), partial(_pixels, frame))
         except av.FFmpegError as error:
-            raise UserError(f"{path} breaks off after frame {index}: {error.strerror}") from error
+            raise UserError(f"{path} breaks off: {error.strerror}") from error
+        if (promised := _duration(container)) > time + gap + _LONGEST_TAIL_S:
+            raise UserError(f"{path} is cut short: it should last {promised:.1f} s")
+
+
+def _duration(container: InputContainer) -> float:
+    stream = container.streams.video[0]
+    if container.format.name == "avi":  # its header counts ticks, and survives a cut
+        return float(stream.frames * (stream.time_base or 0))
+    if stream.duration:
+        return float(stream.duration * (stream.time_base or 0))
+    return (container.duration or 0) / av.time_base if len(container.streams) == 1 else 0.0
 
 
 def _pixels(frame: av.VideoFrame) -> Image:
@@ -62,7 +84,8 @@ class VideoWriter:
         self._stamp = 0.0
         self._time = 0.0
 
-    def write(self, picture: Image, stamp: float) -> None:
+    def write(self, picture: Image, stamp: float) -> float:
+        """Returns the picture's time in the video, which skips a jump in the stamps."""
         if self._stream is None:
             self._stream = self._start(picture)
         else:
@@ -76,11 +99,15 @@ class VideoWriter:
         frame = av.VideoFrame.from_ndarray(planes, format="yuv420p")  # type: ignore[arg-type]
         frame.pts, frame.time_base = round(self._time), _TIME_BASE
         self._container.mux(self._stream.encode(frame))
+        return round(self._time) / 1000
 
     def _start(self, picture: Image) -> av.VideoStream:
         stream = self._container.add_stream("libx264", 25, {"preset": "ultrafast", "crf": "25"})
         assert isinstance(stream, av.VideoStream)
-        stream.width, stream.height = (side - side % 2 for side in size_of(picture))
+        scale = min(1, _WIDEST / max(size_of(picture)))
+        stream.width, stream.height = (max(2, int(scale * n) // 2 * 2) for n in size_of(picture))
+        stream.codec_context.gop_size = 50  # so that seeking is quick
+        stream.codec_context.colorspace = 6  # BT.601, which OpenCV converts with
         stream.codec_context.time_base = _TIME_BASE
         stream.codec_context.thread_count = 1
         return stream

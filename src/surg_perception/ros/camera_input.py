@@ -1,15 +1,23 @@
 """A subscription that fits whatever camera turns up."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from rclpy.node import Node
-from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
-from surg_perception.messages.images import Message
+from surg_perception.messages import camera_info
+from surg_perception.messages.images import IMAGE_TYPES, Message
 from surg_perception.ros.runtime import message_class
 
-_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
+_TYPES = (*IMAGE_TYPES, camera_info.TYPE)
+
+
+class _Link(NamedTuple):
+    topic: str
+    type: str
+    reliable: bool
+    latched: bool
 
 
 class CameraInput:
@@ -24,12 +32,16 @@ class CameraInput:
         self._node = node
         self._on_frame = on_frame
         self._subscription: Any = None
-        self._link: tuple[str, str, bool] | None = None
+        self._link: _Link | None = None
+
+    @property
+    def linked(self) -> bool:
+        return self._link is not None
 
     def describe(self) -> str:
         if self._link is None:
             return f"no publisher on {self.topic}"
-        topic, _, reliable = self._link
+        topic, _, reliable, _ = self._link
         return f"{topic}, {'reliable' if reliable else 'best effort'}"
 
     def refresh(self) -> None:
@@ -41,20 +53,21 @@ class CameraInput:
             self._node.destroy_subscription(self._subscription)
         self._link, self._subscription = link, None
         if link is not None:
-            topic, message_type, reliable = link
-            reliability = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
+            qos = QoSProfile(depth=1)
+            if not link.reliable:
+                qos.reliability = ReliabilityPolicy.BEST_EFFORT
+            if link.latched and link.type == camera_info.TYPE:  # some drivers send it only once
+                qos.durability = DurabilityPolicy.TRANSIENT_LOCAL
             self._subscription = self._node.create_subscription(
-                message_class(message_type),
-                topic,
-                self._on_frame,
-                QoSProfile(depth=1, reliability=reliability),
+                message_class(link.type), link.topic, self._on_frame, qos
             )
 
-    def _published(self, topic: str) -> tuple[str, str, bool] | None:
+    def _published(self, topic: str) -> _Link | None:
         cameras = [
             p for p in self._node.get_publishers_info_by_topic(topic) if p.topic_type in _TYPES
         ]
         if not cameras:
             return None
         reliable = all(p.qos_profile.reliability == ReliabilityPolicy.RELIABLE for p in cameras)
-        return topic, cameras[0].topic_type, reliable
+        latched = all(p.qos_profile.durability == DurabilityPolicy.TRANSIENT_LOCAL for p in cameras)
+        return _Link(topic, cameras[0].topic_type, reliable, latched)

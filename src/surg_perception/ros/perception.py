@@ -7,22 +7,26 @@ from collections import deque
 from pathlib import Path
 
 import cv2
+from std_srvs.srv import Trigger
 
-from surg_perception.arrays import Image, size_of
-from surg_perception.drawing.overlay import draw_overlay
+from surg_perception.arrays import size_of
+from surg_perception.drawing.overlay import Privacy, draw_overlay
 from surg_perception.errors import FrameError, one_line
-from surg_perception.messages.images import Message, decode_image, image_fields, seconds
+from surg_perception.gauze.tracking import NOTICE
+from surg_perception.messages import gauze_history
+from surg_perception.messages.images import IMAGE_TYPE, Message, decode_image, image_fields, seconds
 from surg_perception.messages.results import SMOKE, TOPICS, VIEW, Context, Topic
 from surg_perception.model.backends import open_backend
 from surg_perception.model.bundle import load_bundle
 from surg_perception.pipeline import Frame, FrameResult, Pipeline
 from surg_perception.ros.camera_input import CameraInput
+from surg_perception.ros.geometry_input import GeometryInput
 from surg_perception.ros.newest import Newest
+from surg_perception.ros.pose_outputs import PoseOutputs
 from surg_perception.ros.runtime import BaseNode, make, run_node
 from surg_perception.ros.settings import PerceptionSettings
 from surg_perception.smoke.reading import View
 
-_IMAGE = "sensor_msgs/msg/Image"
 _RECENT_S = 3.0  # how far back /diagnostics looks
 
 
@@ -31,19 +35,29 @@ class PerceptionNode(BaseNode[PerceptionSettings]):
         super().__init__("perception", PerceptionSettings)
         settings = self.settings
         cv2.setNumThreads(0)  # the network's threads have the cores
+        self._camera = CameraInput(self, "image_raw", self._on_frame)
+        self._geometry = GeometryInput(self, self._camera.topic, settings)
         bundle = load_bundle(Path(settings.model) if settings.model else None)
         self._model = bundle.description.name
         self._backend = open_backend(bundle, settings.backend)
-        self.get_logger().info(
-            f"model {self._model}, backend {self._backend.name} ({self._backend.why})"
+        self.get_logger().info(self._backend.describe(bundle))
+        self._pipeline = Pipeline(
+            self._backend.backend, bundle.description, settings.tasks, settings
         )
-        self._pipeline = Pipeline(self._backend.backend, bundle.description, settings.tasks)
         self._outputs = {
             topic: self.publisher(topic.type, topic.name)
             for topic in TOPICS
             if topic.task in (None, *settings.tasks)
         }
-        self._overlay = self.publisher(_IMAGE, "overlay")
+        self._overlay = self.publisher(IMAGE_TYPE, "overlay")
+        self._privacy = Privacy(settings.blank_out_of_body)
+        self._poses = PoseOutputs(self) if "instruments" in settings.tasks else None
+        self._tracking = threading.Lock()  # the gauze history is reset from this thread
+        if "gauze" in settings.tasks:
+            self._history = self.publisher(gauze_history.TYPE, gauze_history.TOPIC)
+            self._history_messages = gauze_history.HistoryMessages(make)
+            self.every(1.0, self._publish_history)
+            self.create_service(Trigger, "gauze/reset", self._reset_history)
 
         self._inbox: Newest[tuple[Message, float]] = Newest()
         self._received = self._answered = self._malformed = 0
@@ -52,7 +66,7 @@ class PerceptionNode(BaseNode[PerceptionSettings]):
         self._timings: deque[tuple[float, float]] = deque(maxlen=200)  # when, and how long
         self._trouble = "", -_RECENT_S, False  # what, when, and whether it is grave
         self._view = View.NO_PICTURE
-        self._camera = CameraInput(self, "image_raw", self._on_frame)
+        self._pose_status = ""
         self.every(0.2, self._watch)
         self.every(1.0, self._report)
         self._worker = threading.Thread(target=self._work, daemon=True)
@@ -88,21 +102,29 @@ class PerceptionNode(BaseNode[PerceptionSettings]):
             self._malformed += 1
             self._complain(f"skipped a frame: {error}", grave=False)
             return
-        result = self._process(image, stream_time)
+        result = self._process(Frame(image, stream_time, self._geometry.for_frame(message)))
+        if self._poses:
+            self._poses.publish(result, message.header)
+            self._pose_status = "; ".join(
+                f"{tool.track_id}: {tool.pose.method if tool.pose else tool.why_no_pose}"
+                for tool in result.instruments
+            )
         self._publish(result, message.header, TOPICS)
         self._answered += 1
         self._last_answer = time.monotonic()
         self._timings.append((self._last_answer, self._last_answer - started))
+        hidden = self._privacy.hides(result.view)
         if self._overlay.get_subscription_count():
-            overlay = draw_overlay(image, result, self.settings.blank_out_of_body)
-            self._overlay.publish(make(_IMAGE, **image_fields(overlay, message.header)))
+            overlay = draw_overlay(image, result, hidden)
+            self._overlay.publish(make(IMAGE_TYPE, **image_fields(overlay, message.header)))
 
-    def _process(self, image: Image, stream_time: float) -> FrameResult:
+    def _process(self, frame: Frame) -> FrameResult:
         try:
-            result = self._pipeline.process(Frame(image, stream_time))
+            with self._tracking:
+                result = self._pipeline.process(frame)
         except Exception as error:  # a GPU can fail in any way; consumers must hear of it
             self._complain(f"the model failed: {one_line(error)}", grave=True)
-            return FrameResult.unknown(size_of(image), View.UNKNOWN)
+            return FrameResult.unknown(size_of(frame.image), View.UNKNOWN)
         if result.view is View.UNKNOWN:
             self._complain("the model's output is not finite", grave=True)
         return result
@@ -115,6 +137,19 @@ class PerceptionNode(BaseNode[PerceptionSettings]):
             if publisher is not None and publisher.get_subscription_count():
                 publisher.publish(topic.message(result, context))
 
+    def _publish_history(self) -> None:
+        if self._history.get_subscription_count():
+            tracker = self._pipeline.gauze_tracker
+            self._history.publish(self._history_messages.message(tracker, self.header()))
+
+    def _reset_history(self, _request: Message, response: Message) -> Message:
+        response.success = self._tracking.acquire(timeout=1.0)
+        if response.success:
+            self._pipeline.gauze_tracker.reset()
+            self._tracking.release()
+        response.message = NOTICE if response.success else "the model is stalled"
+        return response
+
     def _complain(self, cause: str, grave: bool) -> None:
         self._trouble = cause, time.monotonic(), grave
         self.get_logger().warning(cause, throttle_duration_sec=5.0)
@@ -124,6 +159,7 @@ class PerceptionNode(BaseNode[PerceptionSettings]):
 
     def _watch(self) -> None:
         self._camera.refresh()
+        self._geometry.refresh()
         if self._is_silent(self._last_answer):
             view = View.NO_PICTURE if self._is_silent(self._last_frame) else View.UNKNOWN
             self._publish(FrameResult.unknown((0, 0), view), self.header(), (SMOKE, VIEW))
@@ -139,6 +175,7 @@ class PerceptionNode(BaseNode[PerceptionSettings]):
             problem, grave = f"no frames ({self._camera.describe()})", True
         elif self._view is not View.OK:
             problem, grave = f"view: {self._view.value}", False
+        skew = self._geometry.skew
         values = {
             "model": self._model,
             "backend": self._backend.name,
@@ -151,6 +188,9 @@ class PerceptionNode(BaseNode[PerceptionSettings]):
             "dropped": self._inbox.dropped,
             "malformed": self._malformed,
             "last_error": cause,
+            "poses": self._pose_status,
+            "target": self._poses.target_id if self._poses else 0,
+            "stereo_skew_ms": "" if skew is None else round(1000 * skew, 1),
         }
         self.diagnose(problem, values, grave)
 

@@ -93,7 +93,13 @@ def plan_nodes(options: Options) -> list[NodePlan]:
         return NodePlan(executable, options.namespace, files, given, remappings, environment)
 
     nodes = [
-        node("perception", camera=True, model=options.model, backend=options.backend),
+        node(
+            "perception",
+            camera=True,
+            model=options.model,
+            backend=options.backend,
+            calibration=options.calibration,
+        ),
         node("smoke_evacuation", real_device=options.insufflator == "external"),
     ]
     if options.insufflator == "sim":

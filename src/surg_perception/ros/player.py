@@ -2,17 +2,21 @@
 
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import cv2
 from rclpy.duration import Duration
 from rclpy.time import Time
 from rosgraph_msgs.msg import Clock
-from std_msgs.msg import Float32
+from std_msgs.msg import Float32, Header
 
 from surg_perception.arrays import Image
+from surg_perception.camera.calibration import CameraInfo
 from surg_perception.errors import FrameError, UserError
-from surg_perception.messages.images import Message, image_fields
+from surg_perception.messages import camera_info
+from surg_perception.messages.images import IMAGE_TYPE, Message, image_fields
 from surg_perception.recordings.live_phantom import open_phantom
 from surg_perception.recordings.recording import RecordedFrame, Recording
 from surg_perception.recordings.sources import open_recording
@@ -21,7 +25,6 @@ from surg_perception.ros.plan import PHANTOM
 from surg_perception.ros.runtime import BaseNode, make, run_node
 from surg_perception.ros.settings import PlayerSettings
 
-_IMAGE = "sensor_msgs/msg/Image"
 _SETTLE_S = 0.5  # for the other side to see the match too, and for the last frame's results
 _USUAL_GAP_S, _LONGEST_GAP_S = 0.04, 5.0
 _MOST_LATENESS_S = 0.1  # more is forgiven, not made up with a burst
@@ -33,7 +36,8 @@ class PlayerNode(BaseNode[PlayerSettings]):
         cv2.setNumThreads(0)
         self._smoke_level = 0.0
         self._recording = self._open()
-        self._images = self.publisher(_IMAGE, "image_raw")
+        self._cameras: dict[str, tuple[Any, Any]] = {}
+        self._images = self._camera("image_raw")[0]
         self._simulated_time = self.get_parameter("use_sim_time").value
         self._ticks = self.create_publisher(Clock, "/clock", 1) if self._simulated_time else None
         self._sent = self._skipped = 0
@@ -52,7 +56,7 @@ class PlayerNode(BaseNode[PlayerSettings]):
         if not settings.source:
             raise UserError("the parameter source must name a video, a bag, a folder or phantom")
         if settings.source != PHANTOM:
-            return open_recording(Path(settings.source), settings.topic or None)
+            return open_recording(Path(settings.source), settings.topic, settings.right)
         self.create_subscription(Float32, TRUE_SMOKE_TOPIC, self._on_smoke, 1)
         return open_phantom(settings.phantom_s, lambda: self._smoke_level)
 
@@ -99,8 +103,31 @@ class PlayerNode(BaseNode[PlayerSettings]):
         if self._ticks is not None:
             header.stamp = Time(nanoseconds=max(frame.stamp_ns, 0)).to_msg()
             self._ticks.publish(Clock(clock=header.stamp))
-        self._images.publish(make(_IMAGE, **image_fields(image, header)))
+        if right := frame.right:
+            stamp = Time.from_msg(header.stamp).nanoseconds + right.stamp_ns - frame.stamp_ns
+            theirs = Header(stamp=Time(nanoseconds=max(stamp, 0)).to_msg(), frame_id=right.frame_id)
+            with suppress(FrameError):  # the left frame will say that it has no partner
+                self._publish("right/image_raw", right.decode(), right.info, theirs)
+        self._publish("image_raw", image, frame.info, header)
         self._sent += 1
+
+    def _camera(self, topic: str) -> tuple[Any, Any]:
+        if topic not in self._cameras:
+            info_topic = camera_info.info_topic(self.resolve_topic_name(topic))
+            publishers = (
+                self.publisher(IMAGE_TYPE, topic),
+                self.publisher(camera_info.TYPE, info_topic),
+            )
+            self._cameras[topic] = publishers
+        return self._cameras[topic]
+
+    def _publish(self, topic: str, image: Image, info: CameraInfo | None, header: Message) -> None:
+        images, infos = self._camera(topic)
+        if info is not None:
+            if camera_info.is_rectified(self._recording.topic):
+                info = info.without_distortion()  # the new topic's name no longer says so
+            infos.publish(camera_info.camera_info_message(info, header, make))
+        images.publish(make(IMAGE_TYPE, **image_fields(image, header)))
 
     def _report(self) -> None:
         values = {

@@ -24,8 +24,7 @@ from std_msgs.msg import Header
 
 from surg_perception.errors import UserError, one_line
 from surg_perception.messages.images import Message, seconds
-from surg_perception.ros.parameter_files import check_file, is_ros_parameter, read_sections
-from surg_perception.ros.settings import NODE_SETTINGS
+from surg_perception.ros.parameter_files import check_file, check_names, read_sections
 from surg_perception.settings import Settings, describe_field
 
 QUEUE_DEPTH = 5
@@ -39,12 +38,11 @@ def message_class(message_type: str) -> Any:
 
 
 def make(message_type: str, /, **fields: Any) -> Message:
-    data = fields.pop("data", None)
+    blobs = {name: fields.pop(name) for name in ("data", "thumbnail_jpeg") if name in fields}
     message = message_class(message_type)(**fields)
-    if data is not None:
+    for name, blob in blobs.items():
         # Assigning would copy the frame twice, and Humble would check it byte by byte.
-        pixels: array.array[int] = message.data
-        pixels.frombytes(data)
+        getattr(message, name).frombytes(blob)
     return message
 
 
@@ -65,11 +63,7 @@ class BaseNode(Node, Generic[_SettingsType]):
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", QUEUE_DEPTH)
 
     def _declare(self, settings: type[_SettingsType]) -> _SettingsType:
-        # `-p` and `/**` reach every node, so a name that another of ours knows is no mistake.
-        known = {name for model in NODE_SETTINGS.values() for name in model.model_fields}
-        for name in self._parameter_overrides:
-            if name not in known and not is_ros_parameter(name):
-                raise UserError(f"there is no parameter {name}")
+        check_names(self._parameter_overrides)
         values = {}
         for name, field in settings.model_fields.items():
             descriptor = ParameterDescriptor(

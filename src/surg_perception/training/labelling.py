@@ -24,6 +24,7 @@ from surg_perception.training.example import (
 )
 from surg_perception.training.manifest import IGNORE, NOT_AN_INSTRUMENT, Record
 from surg_perception.training.mask_tips import read_outline
+from surg_perception.training.recipe import Recipe
 
 KEY_POINT_TYPE = "needle_driver"
 _LONGEST_SIDE = 720  # twice the network's: more would only cost memory and alias
@@ -65,8 +66,10 @@ def _cropped(picture: Image, field: FieldOfView, interpolation: int) -> Image:
     return cv2.resize(field.crop(picture), None, fx=scale, fy=scale, interpolation=interpolation)
 
 
-def label_record(record: Record, types: tuple[str, ...], coarse: bool) -> Labelled:
+def label_record(record: Record, types: tuple[str, ...], recipe: Recipe) -> Labelled:
     row = record.row
+    if row.smoke is None and row.source in recipe.clear_sources:
+        row = row.model_copy(update={"smoke": False})
     image = record.image()
     field = find_field_of_view(image)
     example = Example.empty(image)
@@ -80,7 +83,7 @@ def label_record(record: Record, types: tuple[str, ...], coarse: bool) -> Labell
     if instruments is not None:
         shafts = _label_instruments(example, instruments, row.instruments_kind == "binary", inside)
         _label_key_points(example, record, types)
-        if coarse or row.instruments_by == "kinematics":
+        if row.source in recipe.coarse_sources or row.instruments_by == "kinematics":
             _doubt_outlines(example)
             example.outline_weight, shafts = 0.5, []
     _label_boxes(example, record, types)

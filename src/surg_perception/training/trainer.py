@@ -18,7 +18,7 @@ from tqdm import tqdm
 
 from surg_perception.errors import UserError
 from surg_perception.files import require_empty_folder
-from surg_perception.instruments.instances import UNKNOWN_TYPE
+from surg_perception.instruments.instrument import UNKNOWN_TYPE
 from surg_perception.model.bundle import CARD_FILE, Bundle, Description
 from surg_perception.model.network import Heads, Network
 from surg_perception.model.weights import load_network, save_bundle
@@ -144,7 +144,7 @@ def _label_all(
     records: list[Record], recipe: Recipe, types: tuple[str, ...], rank: int
 ) -> list[Labelled]:
     def label(record: Record) -> Labelled:
-        return label_record(record, types, record.row.source in recipe.coarse_sources)
+        return label_record(record, types, recipe)
 
     # OpenCV's own pool would fight these threads, and not survive the loader's fork.
     cv2.setNumThreads(0)

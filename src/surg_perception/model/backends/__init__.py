@@ -28,6 +28,9 @@ class OpenedBackend:
     name: str
     why: str
 
+    def describe(self, bundle: Bundle) -> str:
+        return f"model {bundle.description.name}, backend {self.name} ({self.why})"
+
 
 def open_backend(bundle: Bundle, choice: BackendChoice = "auto") -> OpenedBackend:
     """`auto` takes the best backend that runs a frame. One asked for by name never falls back."""

@@ -62,7 +62,8 @@ def write_page(path: Path, metrics: dict[str, Any], scores: Scores, pipeline: Pi
 def _drawn(score: FrameScore, pipeline: Pipeline) -> dict[str, Any]:
     record = score.record
     image = record.image()
-    canvas = draw_overlay(image, pipeline.process(Frame(image)))
+    result = pipeline.process(Frame(image))
+    canvas = draw_overlay(image, result, hidden="out_of_body" in (record.row.view, result.view))
     for labelled in (record.instrument_mask(size_of(image)), record.gauze_mask(size_of(image))):
         if labelled is not None:
             shown = ((labelled > 0) & (labelled != IGNORE)).view(np.uint8)

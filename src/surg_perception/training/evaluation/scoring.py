@@ -8,7 +8,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 from surg_perception.arrays import Floats, Mask, size_of
-from surg_perception.instruments.instances import Instrument
+from surg_perception.instruments.instrument import Instrument
 from surg_perception.pipeline import FrameResult
 from surg_perception.smoke.reading import Smoke, View
 from surg_perception.training.evaluation import coco

@@ -1,0 +1,43 @@
+"""A stream's calibration, from a file or from what its cameras say."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from surg_perception.camera.calibration import Calibration, CameraInfo, from_camera_info
+from surg_perception.camera.calibration_files import load_calibration
+from surg_perception.errors import UserError
+from surg_perception.settings import Settings
+
+
+class RigSettings(Settings):
+    calibration: str = Field(
+        "", description="ROS's or OpenCV's calibration file, used in place of camera_info."
+    )
+    right_calibration: str = Field("", description="The second of a pair of ROS's files.")
+    pictures: Literal["auto", "raw", "rectified"] = Field(
+        "auto", description="`auto`: rectified if the topic is named like `image_rect`."
+    )
+    stereo_tolerance_s: float = Field(
+        0.02, gt=0, le=0.1, description="Most that the stamps of a stereo pair may differ."
+    )
+
+
+class Rig:
+    def __init__(self, settings: RigSettings, named_rectified: bool) -> None:
+        self.rectified = {"auto": named_rectified, "raw": False}.get(settings.pictures, True)
+        self._from_file = None
+        if settings.calibration:
+            right = Path(settings.right_calibration) if settings.right_calibration else None
+            self._from_file = load_calibration(Path(settings.calibration), right, self.rectified)
+        elif settings.right_calibration:
+            raise UserError("right_calibration needs calibration too")
+
+    def calibration(self, left: CameraInfo | None, right: CameraInfo | None) -> Calibration:
+        """Raises UserError with the reason that there is none."""
+        if self._from_file is not None:
+            return self._from_file
+        if left is None:
+            raise UserError("no camera_info and no calibration file")
+        return from_camera_info(left, right, self.rectified)

@@ -1,0 +1,33 @@
+"""Commands that read stills or write the phantom."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from surg_perception.cli.options import BackendOption, ModelOption, OutOption, note, open_pipeline
+
+
+def predict(
+    pictures: Annotated[list[Path], typer.Argument(help="Pictures, or folders of them.")],
+    out: OutOption,
+    model: ModelOption = None,
+    backend: BackendOption = "auto",
+) -> None:
+    """Write masks and JSON for unrelated stills."""
+    from surg_perception.recordings import predict as predicting
+
+    plan = predicting.plan_outputs(pictures, out)
+    skipped = predicting.predict(plan, open_pipeline(model, backend))
+    for cause in skipped:
+        note(f"skipped {cause}")
+    print(f"wrote results for {len(plan) - len(skipped)} of {len(plan)} pictures to {out}")
+    raise typer.Exit(1 if skipped else 0)
+
+
+def phantom_bag(folder: Annotated[Path, typer.Argument(help="The new bag's folder.")]) -> None:
+    """Write a short bag of the phantom, with a puff of smoke."""
+    from surg_perception.recordings.phantom_bag import write_phantom_bag
+
+    write_phantom_bag(folder)
+    print(f"wrote {folder}")

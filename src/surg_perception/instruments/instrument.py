@@ -1,0 +1,44 @@
+"""What is known about one instrument in one frame."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from surg_perception.arrays import Box, Floats, Point
+
+UNKNOWN_TYPE = "other"
+
+
+@dataclass(frozen=True, eq=False)
+class Pose:
+    """Of the tip, in metres, in the (left) camera's optical frame."""
+
+    method: Literal["shaft", "stereo"]
+    position: Floats
+    axis: Floats  # a unit vector along the shaft, towards the tip
+    covariance: Floats  # (6, 6): position, then turns about the frame's axes
+
+
+@dataclass(frozen=True)
+class Outline:
+    """A mask as a rod, in source pixels. Known even when the tip is hidden."""
+
+    rear: Point
+    front: Point
+    width: float
+
+
+@dataclass(frozen=True)
+class Instrument:
+    """In source pixels."""
+
+    label: int  # its value in this frame's mask
+    type: str
+    score: float
+    box: Box
+    tip: Point | None  # None when hidden or out of view
+    direction: Point | None  # a unit vector along the shaft, towards the tip
+    outline: Outline
+    track_id: int = 0  # 0 without tracking
+    velocity: Point | None = None  # of the tip, per second
+    pose: Pose | None = None
+    why_no_pose: str = ""

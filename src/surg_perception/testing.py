@@ -1,0 +1,67 @@
+"""Assertions on recordings, for users' own pytest suites. Times are seconds from the start."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from surg_perception.files import require_empty_folder
+from surg_perception.offline import open_replayer
+from surg_perception.recordings.compare import Line, Tolerances, compare, read_results
+from surg_perception.recordings.episodes import Episodes, describe
+from surg_perception.recordings.sources import open_recording
+
+FACTS: dict[str, Callable[[Line], bool]] = {
+    "smoke": lambda line: line["smoke"]["valid"] and line["smoke"]["probability"] >= 0.5,
+    "evacuating": lambda line: line["evacuating"],
+    "gauze": lambda line: bool(line["gauze"]),
+    "instruments": lambda line: bool(line["instruments"]),
+    "usable": lambda line: line["view"] == "ok",
+}
+Fact = str | Callable[[Line], bool]  # a name in FACTS, or a test of one line of results.jsonl
+
+
+class Replay:
+    """A replay's folder."""
+
+    def __init__(self, folder: Path | str) -> None:
+        self.folder = Path(folder)
+
+    def spans(self, fact: Fact, bridged_s: float = 0.0) -> list[list[float]]:
+        holds = FACTS[fact] if isinstance(fact, str) else fact
+        episodes = Episodes(bridged_s)
+        for line in read_results(self.folder):
+            episodes.note(line["time"], holds(line))
+        return episodes.spans
+
+    def assert_during(self, fact: Fact, *spans: tuple[float, float], slack_s: float = 0.5) -> None:
+        """The fact holds in these spans and in no other. With none, it never holds."""
+        found = self.spans(fact, slack_s)
+        agree = len(found) == len(spans) and all(
+            abs(ours - theirs) <= slack_s
+            for pair in zip(found, spans, strict=True)
+            for ours, theirs in zip(*pair, strict=True)
+        )
+        if not agree:
+            expected = describe([list(span) for span in spans])
+            raise AssertionError(f"{fact}: expected {expected}; found {describe(found)}")
+
+    def assert_same_as(self, reference: Path | str, **tolerances: float) -> None:
+        comparison = compare(Path(reference), self.folder, Tolerances(**tolerances))
+        if not comparison.same:
+            raise AssertionError(str(comparison))
+
+
+def replay(
+    recording: Path | str,
+    out: Path,
+    topic: str | None = None,
+    right: str | None = None,
+    params_file: Path | None = None,
+    **parameters: object,
+) -> Replay:
+    """`parameters` are the perception node's. Fails if any of the recording cannot be read."""
+    require_empty_folder(out)
+    opened = open_recording(Path(recording), topic, right)
+    summary = open_replayer(params_file, **parameters).replay(opened, Path(recording).name, out)
+    if summary.broke or summary.skipped:
+        raise AssertionError(summary.broke or f"skipped frames: {dict(summary.skipped)}")
+    return Replay(out)
