@@ -42,3 +42,12 @@ def graph(tmp_path):
 
     with Graph.private(tmp_path) as opened:
         yield opened
+
+
+@pytest.fixture(scope="session")
+def replayed(tmp_path_factory):
+    from support.common import BAG
+
+    from surg_perception import testing
+
+    return testing.replay(BAG, tmp_path_factory.mktemp("replayed"), backend="cpu")

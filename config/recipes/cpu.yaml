@@ -3,4 +3,3 @@ steps: 2800
 batch_size: 12
 learning_rate: 0.0015
 coarse_sources: [roboflow-lap, roboflow-robotic]
-clear_sources: [endovis15-robotic]  # ex vivo, without cautery

@@ -1,17 +1,16 @@
 """A private DDS domain, real node processes in it, and a node with which to probe them."""
 
 import os
+import subprocess
+import sys
 import time
 from contextlib import contextmanager
 from dataclasses import replace
 
-import rclpy
-from rclpy.executors import SingleThreadedExecutor
-from rclpy.signals import SignalHandlerOptions
-
+from support.common import ROOT
 from surg_perception.ros.isolation import private_domain
 from surg_perception.ros.plan import Options, plan_nodes
-from surg_perception.ros.runtime import message_class
+from surg_perception.ros.runtime import message_class, tool_node
 from surg_perception.ros.session import start_node, stop_nodes
 
 
@@ -28,19 +27,12 @@ class Graph:
     def private(cls, folder):
         with private_domain(), (folder / "nodes.log").open("a+") as log:
             os.environ["ROS_LOG_DIR"] = str(folder)
-            context = rclpy.Context()
-            rclpy.init(args=[], context=context, signal_handler_options=SignalHandlerOptions.NO)
-            node = rclpy.create_node("probe", context=context)
-            executor = SingleThreadedExecutor(context=context)
-            executor.add_node(node)
-            graph = cls(node, executor, log)
-            try:
-                yield graph
-            finally:
-                stop_nodes(graph.processes)
-                executor.shutdown()
-                node.destroy_node()
-                context.shutdown()
+            with tool_node("probe") as (node, executor):
+                graph = cls(node, executor, log)
+                try:
+                    yield graph
+                finally:
+                    stop_nodes(graph.processes)
 
     def start(self, executable, options=None, **parameters):
         """One node, as the launch file would start it."""
@@ -49,6 +41,11 @@ class Graph:
         plan = replace(plan, parameters=plan.parameters | parameters)
         self.processes.append(start_node(plan, log=self.log))
         return self.processes[-1]
+
+    def start_example(self, name, **parameters):
+        flags = [flag for key, value in parameters.items() for flag in ("-p", f"{key}:={value}")]
+        command = [sys.executable, ROOT / "examples" / name, "--ros-args", *flags]
+        self.processes.append(subprocess.Popen(command, stdout=self.log, stderr=self.log))
 
     def listen(self, message_type, topic):
         heard = []

@@ -7,8 +7,9 @@ from typing import Annotated
 import typer
 
 from surg_perception.cli.options import BackendOption, ModelOption
+from surg_perception.errors import UserError
 from surg_perception.recordings.episodes import describe
-from surg_perception.ros.plan import ARGUMENTS, Options, plan_nodes
+from surg_perception.ros.plan import ARGUMENTS, Options, check_options, plan_nodes
 from surg_perception.ros.session import run_nodes
 
 
@@ -69,3 +70,27 @@ def run(
     if context.args and context.args[0] != "--ros-args":
         raise typer.BadParameter(f"{context.args[0]} is no option; ROS's follow --ros-args")
     raise typer.Exit(run_nodes(plan_nodes(options), context.args))
+
+
+def check_bridge(
+    no_patient: Annotated[
+        bool, typer.Option("--no-patient", help="Confirm that the device is on a bench.")
+    ] = False,
+    namespace: Annotated[str, typer.Option(help="The bridge's.")] = "",
+    response_s: Annotated[
+        float, typer.Option(min=0.1, max=5, help="How long the measured flow takes to follow.")
+    ] = 0.5,
+) -> None:
+    """Check what a bridge to an insufflator must guarantee. This runs the evacuator."""
+    if not no_patient:
+        raise UserError("this runs the evacuator without its guards; confirm with --no-patient")
+    check_options(Options(namespace=namespace))
+    from surg_perception.ros.bridge_check import BridgeCheck
+    from surg_perception.ros.runtime import tool_node
+
+    failed = False
+    with tool_node("bridge_check", namespace) as (node, executor):
+        for name, passed in BridgeCheck(node, executor, response_s).results():
+            print(f"{'ok' if passed else 'FAILED':7}{name}", flush=True)
+            failed |= not passed
+    raise typer.Exit(failed)

@@ -25,6 +25,7 @@ app.command()(models.train)
 app.command()(models.evaluate)
 app.command("compile")(models.compile_engine)
 app.command()(models.doctor)
+app.command()(live.check_bridge)
 
 
 def main() -> None:

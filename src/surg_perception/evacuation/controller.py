@@ -1,10 +1,14 @@
 """Smoke level and device state in, one command out."""
 
+from dataclasses import replace
+
 from surg_perception.errors import UserError
 from surg_perception.evacuation.guard import CameraGuard, DeviceGuard
 from surg_perception.evacuation.law import SmokeLaw
 from surg_perception.evacuation.settings import ControllerSettings
 from surg_perception.evacuation.signals import Command, DeviceReport, Mode, SmokeReport
+
+_GRACE_S = 0.1  # for the next command to arrive
 
 
 class Controller:
@@ -55,7 +59,13 @@ class Controller:
         self._flow = max(0.0, min(ramped, device.state.max_evacuation_l_per_min))
         # Against a blocked filter nothing leaves, and inflow to match the command would inflate.
         inflow = max(0.0, min(self._flow, device.state.evacuation_l_per_min))
-        return self._command(inflow, reason, device)
+        command = self._command(inflow, reason, device)
+        if not automatic or smoke is None:
+            return command
+        # Were this the last command, it must not outlive its smoke level by much.
+        smoke_ends = smoke.received - smoke.delay + self._settings.smoke_timeout_s + _GRACE_S
+        life = max(0.0, min(command.valid_for, smoke_ends - device.received))
+        return replace(command, valid_for=life)
 
     def stop(self, reason: str, device: DeviceReport | None) -> Command:
         self._flow = 0.0

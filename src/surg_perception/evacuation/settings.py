@@ -16,7 +16,7 @@ class ControllerSettings(Settings):
     stop_level: float = Field(
         0.08, gt=0, lt=1, description="Smoke level under which the run-on starts."
     )
-    full_level: float = Field(0.3, gt=0, le=1, description="Smoke level that gets the most flow.")
+    full_level: float = Field(0.2, gt=0, le=1, description="Smoke level that gets the most flow.")
     confirm_s: float = Field(
         0.15, gt=0, le=2, description="How long smoke must last before evacuation starts."
     )

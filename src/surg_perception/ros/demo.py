@@ -5,18 +5,14 @@ import os
 import statistics
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import cv2
-import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
-from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
-from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import Image
 from tqdm import tqdm
 
@@ -29,6 +25,7 @@ from surg_perception.recordings.episodes import Episodes
 from surg_perception.recordings.video import VideoWriter
 from surg_perception.ros.isolation import private_domain
 from surg_perception.ros.plan import PHANTOM, NodePlan, Options, large_frame_environment, plan_nodes
+from surg_perception.ros.runtime import tool_node
 from surg_perception.ros.session import running
 
 REPORT_VERSION = 1
@@ -100,18 +97,6 @@ class _Watcher:
         }
 
 
-@contextmanager
-def _spinning_node(namespace: str) -> Iterator[tuple[Node, SingleThreadedExecutor]]:
-    rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
-    try:
-        node = Node("demo", namespace=namespace)
-        executor = SingleThreadedExecutor()
-        executor.add_node(node)
-        yield node, executor
-    finally:
-        rclpy.shutdown()
-
-
 def _with_burn(node: NodePlan) -> NodePlan:
     if node.executable != "insufflator_sim":
         return node
@@ -131,7 +116,7 @@ def run_demo(options: Options, out: Path) -> dict[str, Any]:
         os.environ |= large_frame_environment()
         with (
             running(nodes, log=log) as session,
-            _spinning_node(namespace) as (node, executor),
+            tool_node("demo", namespace) as (node, executor),
             tqdm(desc="demo", unit="frame", mininterval=1, delay=1e-3, leave=False) as progress,
             closing(_Watcher(node, out, progress)) as watcher,
         ):

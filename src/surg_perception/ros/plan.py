@@ -76,7 +76,7 @@ def large_frame_environment() -> dict[str, str]:
 
 
 def plan_nodes(options: Options) -> list[NodePlan]:
-    _check(options)
+    check_options(options)
     files = [config_folder() / "perception.yaml"]
     if options.params_file:
         files.append(Path(options.params_file).expanduser())
@@ -109,7 +109,7 @@ def plan_nodes(options: Options) -> list[NodePlan]:
     return nodes
 
 
-def _check(options: Options) -> None:
+def check_options(options: Options) -> None:
     if options.insufflator not in INSUFFLATORS:
         raise UserError(f"insufflator must be none, sim or external, not {options.insufflator!r}")
     if options.insufflator == "external" and (options.source or options.use_sim_time):

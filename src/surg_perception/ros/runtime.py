@@ -5,7 +5,8 @@ import importlib
 import signal
 import sys
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any, Generic, NoReturn, TypeVar
@@ -113,6 +114,22 @@ class BaseNode(Node, Generic[_SettingsType]):
 
     def close(self) -> None:
         """Called while messages can still be sent."""
+
+
+@contextmanager
+def tool_node(name: str, namespace: str = "") -> Iterator[tuple[Node, SingleThreadedExecutor]]:
+    """For a command that looks at the graph, and spins when it chooses."""
+    context = rclpy.Context()
+    rclpy.init(args=[], context=context, signal_handler_options=SignalHandlerOptions.NO)
+    executor = SingleThreadedExecutor(context=context)
+    node = Node(name, namespace=namespace, context=context)
+    executor.add_node(node)
+    try:
+        yield node, executor
+    finally:
+        executor.shutdown()
+        node.destroy_node()
+        context.shutdown()
 
 
 def run_node(create: Callable[[], BaseNode[Any]]) -> NoReturn:

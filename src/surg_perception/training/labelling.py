@@ -67,9 +67,10 @@ def _cropped(picture: Image, field: FieldOfView, interpolation: int) -> Image:
 
 
 def label_record(record: Record, types: tuple[str, ...], recipe: Recipe) -> Labelled:
+    if record.row.source in recipe.clear_sources:
+        known = {"smoke": bool(record.row.smoke), "gauze": record.row.gauze or "none"}
+        record = replace(record, row=record.row.model_copy(update=known))
     row = record.row
-    if row.smoke is None and row.source in recipe.clear_sources:
-        row = row.model_copy(update={"smoke": False})
     image = record.image()
     field = find_field_of_view(image)
     example = Example.empty(image)

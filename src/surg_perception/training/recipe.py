@@ -37,7 +37,7 @@ class Recipe(Settings):
     seed: int = Field(0, ge=0)
     augmentation: Augmentation = Augmentation()
     coarse_sources: tuple[str, ...] = ()  # their instrument outlines are trusted less
-    clear_sources: tuple[str, ...] = ()  # they show no smoke, where the manifest does not say
+    clear_sources: tuple[str, ...] = ()  # no smoke or gauze, where the manifest does not say
     leave_out: tuple[str, ...] = ()  # sources or cases
     thresholds: Thresholds = Thresholds()
 

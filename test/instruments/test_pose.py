@@ -1,0 +1,67 @@
+"""On rendered frames, through the shipped network."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from surg_perception.instruments.pose import UNOBSERVED_VARIANCE, Geometry, PoseSettings
+from surg_perception.instruments.stereo import RightFrame
+from surg_perception.messages.poses import pose_message
+from surg_perception.phantom.endoscope import Endoscope
+from surg_perception.phantom.instruments import Tool
+from surg_perception.pipeline import Frame, Pipeline
+from surg_perception.recordings.results_bag import make
+
+RIGID = Tool("grasper", np.array([-0.09, 0.05, 0.02]), np.array([0.005, 0.0, 0.08]), opening=0.1)
+WRISTED = replace(RIGID, bend=0.7)
+
+
+@pytest.fixture(scope="module")
+def scope():
+    return Endoscope((1920, 1080))
+
+
+@pytest.fixture
+def see(bundle, cpu_backend, scope):
+    def see(tool, geometry=None, diameter=5, **settings):
+        settings = PoseSettings(shaft_diameter_mm=diameter, **settings)
+        frame = Frame(scope.left([tool]).image, None, geometry or Geometry(scope.calibration))
+        return (
+            Pipeline(cpu_backend, bundle.description, poses=settings).process(frame).instruments[0]
+        )
+
+    return see
+
+
+@pytest.mark.parametrize(
+    ("tool", "method"), [(RIGID, "shaft"), (RIGID, "stereo"), (WRISTED, "stereo")]
+)
+def test_a_pose_is_near_the_truth_and_its_roll_unobserved(see, scope, tool, method):
+    right = RightFrame(scope.right([tool])) if method == "stereo" else None
+    pose = see(tool, Geometry(scope.calibration, right)).pose
+    assert pose.method == method
+    assert np.linalg.norm(pose.position - tool.tip) < 0.03 * 0.08
+    assert np.degrees(np.arccos(pose.axis @ tool.shaft_axis)) < 3
+    assert np.linalg.eigvalsh(pose.covariance).min() > 0
+    assert pose.axis @ pose.covariance[3:, 3:] @ pose.axis == pytest.approx(UNOBSERVED_VARIANCE)
+    q = pose_message(pose, make).orientation
+    assert Rotation.from_quat([q.x, q.y, q.z, q.w]).apply([0, 0, 1]) == pytest.approx(pose.axis)
+
+
+def test_what_cannot_be_measured_is_refused_and_2d_goes_on(see, scope):
+    blank = RightFrame(np.full((1080, 1920, 3), 90, np.uint8))
+    other_size = Geometry(Endoscope((320, 180)).calibration)
+    refusals = {
+        "no calibration": see(RIGID, Geometry()),
+        "shaft_diameter_mm is not set": see(RIGID, diameter=0),
+        "not in shaft_types": see(RIGID, shaft_types=("clipper",)),
+        "off the shaft's axis": see(WRISTED),
+        "the calibration is for (320, 180)": see(RIGID, other_size),
+        "not found in the right picture": see(RIGID, Geometry(scope.calibration, blank)),
+    }
+    for reason, tool in refusals.items():
+        assert tool.pose is None
+        assert reason in tool.why_no_pose
+        assert tool.tip is not None

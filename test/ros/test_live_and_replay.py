@@ -1,0 +1,50 @@
+import signal
+
+import numpy as np
+import pytest
+from support.common import BAG
+
+from surg_perception.messages.images import seconds
+from surg_perception.recordings.compare import read_results
+from surg_perception.ros.plan import Options
+
+
+def test_live_nodes_agree_with_replay_through_a_pause_and_a_loop(graph, replayed):
+    lines = {round(line["stamp"], 3): line for line in read_results(replayed.folder)}
+    options = Options(source=str(BAG), insufflator="sim", use_sim_time=True, backend="cpu")
+    levels = graph.listen("surg_msgs/msg/SmokeLevel", "smoke/level")
+    tools = graph.listen("surg_msgs/msg/InstrumentArray", "instruments/detections")
+    commands = graph.listen("surg_msgs/msg/InsufflatorCommand", "insufflator/command")
+    for executable in ("perception", "smoke_evacuation", "insufflator_sim"):
+        graph.start(executable, options)
+    graph.wait(lambda: commands and graph.status("perception"))
+    player = graph.start("player", options, loop=True)
+
+    def times(messages):
+        return np.array([seconds(message.header.stamp) - 1.7e9 for message in messages])
+
+    graph.wait(lambda: commands[-1].evacuation_l_per_min)
+    player.send_signal(signal.SIGSTOP)
+    graph.wait(lambda: commands[-1].reason == "the view is not usable")
+    player.send_signal(signal.SIGCONT)
+    graph.wait(lambda: (np.diff(times(tools)) < 0).any())
+    first_lap = len(tools)
+    graph.wait(lambda: 1 < times(tools)[-1] < 2)
+    commands.clear()
+    graph.wait(lambda: times(tools)[-1] > 7.5)
+
+    for level in (message for message in levels if message.valid):
+        expected = lines[round(seconds(level.header.stamp), 3)]["smoke"]
+        assert level.level == pytest.approx(expected["level"], abs=1e-3)
+    for message in tools:
+        expected = [
+            tool["tip"] for tool in lines[round(seconds(message.header.stamp), 3)]["instruments"]
+        ]
+        assert [tool.tip for tool in message.instruments] == pytest.approx(
+            np.array(expected), abs=4
+        )
+    assert {t.track_id for m in tools[first_lap:] for t in m.instruments} == {3, 4}
+    evacuating = times([command for command in commands if command.evacuation_l_per_min])
+    assert [evacuating[0], evacuating[-1]] == pytest.approx(
+        replayed.spans("evacuating")[0], abs=0.5
+    )

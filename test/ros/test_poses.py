@@ -1,0 +1,180 @@
+"""3D, the target, the gauze history and the example servo, over real DDS, on rendered frames."""
+
+import time
+
+import cv2
+import numpy as np
+import pytest
+from geometry_msgs.msg import Point, PoseStamped, Quaternion
+from rclpy.time import Time
+from scipy.spatial.transform import Rotation
+from sensor_msgs.msg import CameraInfo, Image, Joy
+from std_msgs.msg import Header
+
+from surg_perception.messages.camera_info import camera_info_message
+from surg_perception.messages.images import IMAGE_TYPE, image_fields
+from surg_perception.phantom.endoscope import Endoscope
+from surg_perception.ros.runtime import make
+
+DETECTIONS = "surg_msgs/msg/InstrumentArray", "instruments/detections"
+# tf2_ros has no wheel, so this stands in for it and shows what it would have been given.
+TF2_ROS = """
+from geometry_msgs.msg import TransformStamped
+
+class TransformBroadcaster:
+    def __init__(self, node):
+        self.publisher = node.create_publisher(TransformStamped, "transforms", 10)
+
+    def sendTransform(self, transforms):
+        for transform in transforms:
+            self.publisher.publish(transform)
+"""
+
+
+class Camera:
+    def __init__(self, graph, info, prefix=""):
+        self.info = info
+        self.images = graph.node.create_publisher(Image, f"{prefix}image_raw", 1)
+        self.infos = graph.node.create_publisher(CameraInfo, f"{prefix}camera_info", 1)
+
+    def send(self, image, stamp):
+        header = Header(stamp=Time(seconds=stamp).to_msg(), frame_id="/lens")
+        self.infos.publish(camera_info_message(self.info, header, make))
+        self.images.publish(make(IMAGE_TYPE, **image_fields(image, header)))
+
+
+def position(pose):
+    return np.array([pose.position.x, pose.position.y, pose.position.z])
+
+
+def test_poses_from_one_camera_then_two_and_a_target(graph, tmp_path, monkeypatch):
+    (tmp_path / "tf2_ros.py").write_text(TF2_ROS)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    scope = Endoscope((1280, 720))
+    tools = scope.phantom.tools_at(0)
+    # Two pictures of each, whose noise differs, or the camera would count as frozen.
+    lefts, without_grasper = ([scope.left(t).image for _ in range(2)] for t in (tools, tools[1:]))
+    right_image = scope.right(tools)
+    seen = graph.listen(*DETECTIONS)
+    targets = graph.listen("geometry_msgs/msg/PoseStamped", "instruments/target")
+    arrays = graph.listen("geometry_msgs/msg/PoseArray", "instruments/tip_poses")
+    markers = graph.listen("visualization_msgs/msg/MarkerArray", "instruments/markers")
+    transforms = graph.listen("geometry_msgs/msg/TransformStamped", "transforms")
+    history = graph.listen("surg_msgs/msg/GauzeHistory", "gauze/history")
+    graph.start("perception", shaft_diameter_mm=5)
+    left, right, skew = Camera(graph, scope.left_info), None, 0.008
+
+    def send():
+        now = time.time()
+        lefts.reverse()
+        if right:
+            right.send(right_image, now + skew)
+        left.send(lefts[0], now)
+
+    def measured_by(method):
+        found = seen[-1].instruments if seen else []
+        return [tool.pose_method for tool in found] == [method] * 2 and found
+
+    for method in ("shaft", "stereo"):
+        found = sorted(
+            graph.wait(lambda m=method: measured_by(m), meanwhile=send), key=lambda t: t.tip[0]
+        )
+        for tool, truth in zip(found, tools, strict=True):
+            assert np.linalg.norm(position(tool.pose.pose) - truth.tip) < 0.004
+        right = right or Camera(graph, scope.right_info, "right/")
+    graph.wait(lambda: graph.status("perception").get("stereo_skew_ms") == "8.0", meanwhile=send)
+    assert any(len(array.poses) == 2 for array in arrays)
+    assert {marker.header.frame_id for marker in markers[-1].markers} == {"lens"}
+    names = {(t.header.frame_id, t.child_frame_id) for t in transforms}
+    assert names >= {("lens", f"instrument_{tool.track_id}") for tool in found}
+
+    graph.wait(lambda: history and history[-1].sightings, meanwhile=send)
+    sighting = history[-1].sightings[-1]
+    assert cv2.imdecode(np.array(sighting.thumbnail_jpeg), cv2.IMREAD_COLOR).shape == (180, 320, 3)
+    assert "does not replace" in history[-1].notice
+
+    def choose(track_id):
+        return graph.call("surg_msgs/srv/SetTarget", "instruments/set_target", track_id=track_id)
+
+    assert not targets
+    assert not choose(999).success
+    seen.clear()
+    grasper = min(graph.wait(lambda: measured_by("stereo"), meanwhile=send), key=lambda t: t.tip[0])
+    assert choose(grasper.track_id).success
+    graph.wait(lambda: targets, meanwhile=send)
+    lefts = without_grasper
+    graph.wait(
+        lambda: any(t.predicted and not t.tip_valid for t in seen[-1].instruments), meanwhile=send
+    )
+    graph.wait(lambda: len(seen[-1].instruments) == 1, meanwhile=send)
+    assert all(np.linalg.norm(position(target.pose) - tools[0].tip) < 0.004 for target in targets)
+
+    skew = -5.0
+    graph.wait(lambda: "no right frame" in graph.status("perception")["poses"], meanwhile=send)
+    assert not seen[-1].instruments[0].pose_valid
+    graph.wait(lambda: "no frames" in graph.status("perception")["message"])
+    assert graph.call("std_srvs/srv/Trigger", "gauze/reset").success
+    graph.wait(lambda: not history[-1].sightings)
+
+
+def test_the_camera_holder_centres_a_tip_and_stops(graph):
+    scope = Endoscope((640, 360))
+    tools = scope.phantom.tools_at(0)[:1]
+    camera = Camera(graph, scope.left_info)
+    arm = graph.node.create_publisher(PoseStamped, "measured_cp", 1)
+    pedal = graph.node.create_publisher(Joy, "dead_man", 1)
+    goals, seen = (
+        graph.listen("geometry_msgs/msg/PoseStamped", "servo_cp"),
+        graph.listen(*DETECTIONS),
+    )
+    trocar, half_turn = np.array([0, 0, -0.08]), Rotation.from_euler("z", 180, degrees=True)
+    state = {"pressed": 0, "camera": True, "ticks": 0, "tip": None}
+
+    def robot():
+        """It reaches each goal at once. Its base frame is the phantom's."""
+        header = Header(stamp=graph.node.get_clock().now().to_msg())
+        measured = PoseStamped(header=header)
+        measured.pose.position, measured.pose.orientation = Point(), Quaternion(z=1.0, w=0.0)
+        measured.pose = goals[-1].pose if goals else measured.pose
+        arm.publish(measured)
+        pedal.publish(Joy(header=header, buttons=[state["pressed"]]))
+        pose = np.eye(4)
+        pose[:3, :3], pose[:3, 3] = (
+            (facing(measured.pose) * half_turn).as_matrix(),
+            position(measured.pose),
+        )
+        if state["camera"]:
+            frame = scope.left(tools, pose)
+            camera.send(frame.image, time.time())
+            state["tip"] = frame.tips[0]
+        state["ticks"] += 1
+
+    def facing(pose):
+        return Rotation.from_quat([getattr(pose.orientation, axis) for axis in "xyzw"])
+
+    def stays_silent(**change):
+        state.update(change, ticks=0)
+        graph.wait(lambda: state["ticks"] > 15, meanwhile=robot)
+        sent = len(goals)
+        graph.wait(lambda: state["ticks"] > 30, meanwhile=robot)
+        return len(goals) == sent
+
+    graph.start("perception")
+    graph.wait(lambda: seen and seen[-1].instruments, meanwhile=robot)
+    graph.start_example(
+        "camera_holder.py", track_id=seen[-1].instruments[0].track_id, trocar="[0.0,0.0,-0.08]"
+    )
+    graph.wait(lambda: pedal.get_subscription_count(), meanwhile=robot)
+    assert stays_silent()
+    centre = scope.calibration.left.matrix[:2, 2]
+    assert np.linalg.norm(state["tip"] - centre) > 50
+    state["pressed"] = 1
+    graph.wait(lambda: np.linalg.norm(state["tip"] - centre) < 12, meanwhile=robot)
+    for goal in goals:
+        assert position(goal.pose) - facing(goal.pose).apply([0, 0, 0.08]) == pytest.approx(
+            trocar, abs=1e-6
+        )
+    assert (facing(goals[-1].pose) * half_turn).magnitude() <= len(goals) * 0.15 * 0.02
+    assert stays_silent(pressed=0)
+    assert not stays_silent(pressed=1)
+    assert stays_silent(camera=False)
