@@ -96,7 +96,7 @@ def test_a_pair_is_found_and_several_cameras_are_listed(tmp_path):
     skews = [f.right.stamp_ns - f.stamp_ns for f in open_recording(tmp_path / "pair").frames()]
     assert skews == [7, 7 - SECOND, 7, 7]
     write_bag(tmp_path / "three", pair + TEN)
-    with pytest.raises(UserError, match="from /cam/image_raw, /rig/left/image_raw$"):
+    with pytest.raises(UserError, match=r"from /cam/image_raw, /rig/left/image_raw$"):
         open_recording(tmp_path / "three")
     assert len(stamps(tmp_path / "three", topic="cam/image_raw")) == 10
 

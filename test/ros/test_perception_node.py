@@ -12,7 +12,7 @@ from std_msgs.msg import Header
 from support.common import BAG, overlap
 
 from surg_msgs.msg import ViewStatus
-from surg_perception.messages.images import image_fields, seconds
+from surg_perception.messages.images import decode_image, image_fields, seconds
 from surg_perception.messages.results import SMOKE, TOPICS, VIEW, VIEW_CODES
 from surg_perception.recordings.sources import open_recording
 from surg_perception.ros.plan import Options
@@ -64,7 +64,7 @@ def test_a_bag_in_and_every_topic_out(graph, phantom):
     assert set(np.unique(gauze)) == {0, 255}
     assert overlap(gauze, truth.gauze_mask) > 0.85
     assert overlap(tools, truth.instrument_mask) > 0.8
-    assert bridge.imgmsg_to_cv2(result["overlay"]).shape == truth.image.shape
+    assert decode_image(result["overlay"]).shape == truth.image.shape
     assert [piece.area for piece in result["gauze/detections"].pieces] == [np.count_nonzero(gauze)]
     found = sorted(result["instruments/detections"].instruments, key=lambda tool: tool.type)
     assert [tool.tip for tool in found] == pytest.approx(truth.tips, abs=10)
@@ -90,9 +90,10 @@ def test_cameras_of_every_kind_come_and_go(graph, phantom):
     large = cv2.resize(truth.image, (1920, 1080))
 
     def from_bridge():
-        message = CvBridge().cv2_to_imgmsg(cv2.cvtColor(truth.image, cv2.COLOR_BGR2RGB))
-        message.encoding = "rgb8"
-        return message
+        class OldArray(np.ndarray):
+            tostring = np.ndarray.tobytes  # PyPI's cv_bridge calls it, and NumPy 2.3 dropped it
+
+        return CvBridge().cv2_to_imgmsg(truth.image.view(OldArray))
 
     cameras = [
         ("image_raw", 1, make(IMAGE, **image_fields(large, Header())), (1080, 1920)),

@@ -1,6 +1,7 @@
 """3D, the target, the gauze history and the example servo, over real DDS, on rendered frames."""
 
 import time
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -119,7 +120,7 @@ def test_poses_from_one_camera_then_two_and_a_target(graph, tmp_path, monkeypatc
 
 def test_the_camera_holder_centres_a_tip_and_stops(graph):
     scope = Endoscope((640, 360))
-    tools = scope.phantom.tools_at(0)[:1]
+    tools = [replace(scope.phantom.tools_at(0)[0], tip=np.array([-0.02, 0.01, 0.08]))]
     camera = Camera(graph, scope.left_info)
     arm = graph.node.create_publisher(PoseStamped, "measured_cp", 1)
     pedal = graph.node.create_publisher(Joy, "dead_man", 1)

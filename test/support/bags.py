@@ -19,7 +19,7 @@ def image(stamp_ns, picture=PICTURE):
 
 
 def write_bag(writer, messages):
-    """`writer` may be a path. Each message is (topic, time in ns, an object or an image's bytes)."""
+    """`writer` may be a path. A message is (topic, time in ns, an object or an image's bytes)."""
     if isinstance(writer, Path):
         writer = Writer(writer, version=8, storage_plugin=StoragePlugin.MCAP)
     store, links = message_types(), {}

@@ -16,6 +16,7 @@ from surg_perception.errors import UserError
 from surg_perception.files import require_empty_folder
 from surg_perception.model.backends import BEST_FIRST, open_backend
 from surg_perception.model.bundle import load_bundle
+from surg_perception.ros.plan import config_folder
 from surg_perception.training.manifest import Split, read_dataset
 
 DatasetArgument = Annotated[Path, typer.Argument(help="A folder with frames.csv.")]
@@ -24,7 +25,12 @@ DatasetArgument = Annotated[Path, typer.Argument(help="A folder with frames.csv.
 def train(
     dataset: DatasetArgument,
     out: OutOption,
-    recipe: Annotated[Path | None, typer.Option(help="A YAML file: see config/recipes.")] = None,
+    recipe: Annotated[
+        str | None, typer.Option(help="A YAML file, or the name of one in config/recipes.")
+    ] = None,
+    start_from: Annotated[
+        str | None, typer.Option(help="A bundle to fine-tune, or `shipped`.")
+    ] = None,
     teacher: Annotated[
         Path | None, typer.Option(help="A bundle that labels what is unknown.")
     ] = None,
@@ -39,15 +45,24 @@ def train(
     """Train a model on the train split. The same command resumes a run that was cut short."""
     from surg_perception.training.recipe import load_recipe
 
+    start = (
+        load_bundle(None if start_from == "shipped" else Path(start_from)) if start_from else None
+    )
+    named = {path.stem: path for path in (config_folder() / "recipes").glob("*.yaml")}
+    recipe = recipe or ("fine-tune" if start else None)
     settings = load_recipe(
-        recipe, steps=steps, batch_size=batch_size, seed=seed, leave_out=leave_out or None
+        named.get(recipe, Path(recipe)) if recipe else None,
+        steps=steps,
+        batch_size=batch_size,
+        seed=seed,
+        leave_out=leave_out or None,
     )
     records = read_dataset(dataset)
     with needs_extra("train"):
         import onnxscript  # noqa: F401 (the export needs it, hours from now)
 
         from surg_perception.training import trainer
-    trainer.train(records, settings, out, load_bundle(teacher) if teacher else None, workers)
+    trainer.train(records, settings, out, load_bundle(teacher) if teacher else None, workers, start)
 
 
 def evaluate(

@@ -12,7 +12,7 @@ OBSCURED = 0.25  # of the peak that one burn gives without evacuation
 _PLUME_L = 0.4
 _MIXING_S = 4.0
 _PLUME_SHARE = 0.5  # of the evacuated gas
-_BURN_RATE = 0.262  # makes that peak 1 in the nominal cavity
+_BURN_RATE = 0.254  # makes that peak 1 in the nominal cavity
 _PEAK_OPTICAL_DEPTH = 0.9
 
 

@@ -91,7 +91,7 @@ def _from_shaft(
     if not distance > 0:
         raise NoPoseError("the shaft's edges meet before the tip")
     miss = tips[0] - distance * tip_ray
-    if np.linalg.norm(miss) > max(0.6 * radius, 2.5 * tip_error * distance):
+    if np.linalg.norm(miss) > max(radius, 2.5 * tip_error * distance):
         raise NoPoseError("the tip is off the shaft's axis")
     further = [axes[0] * tip_error * distance / sine, _DIAMETER_ERROR * tips[0], miss / 2]
     return _checked("shaft", tips, axes, further)

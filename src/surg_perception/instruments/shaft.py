@@ -101,14 +101,16 @@ def _sharpest_points(image: Image, outline: Floats, side: Floats, along: Floats)
 
 
 def _fit_line(rays: Floats, focal_px: float) -> tuple[Floats, float]:
-    """The rays at the ends of the straight edge that most points agree on, and their error."""
-    first, second = np.triu_indices((len(rays) + 1) // 2, 2)
-    candidates = unit(np.cross(rays[2 * first], rays[2 * second]))
+    """The rays at the ends of the straight edge that fits best, and their error."""
+    # The shaft is what comes in from the rear: a wrist's straight jaws must not outvote it.
+    first, second = np.triu_indices(len(rays), 4)
+    from_rear = (first < 6) & (second % 2 == 0)
+    candidates = unit(np.cross(rays[first[from_rear]], rays[second[from_rear]]))
     misses = np.minimum(np.abs(candidates @ rays.T) * focal_px, _INLIER_PX)
     normal = candidates[(misses**2).sum(axis=1).argmin()]
     for _ in range(2):
         agreeing = rays[np.abs(rays @ normal) * focal_px < _INLIER_PX]
-        if len(agreeing) < max(_LEAST_STATIONS, len(rays) / 3):
+        if len(agreeing) < _LEAST_STATIONS:
             raise NoPoseError("the shaft's edges are not straight")
         normal = np.linalg.eigh(agreeing.T @ agreeing)[1][:, 0]
     ends = agreeing[[0, -1]]

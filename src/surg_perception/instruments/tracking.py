@@ -17,12 +17,13 @@ _LOST_COST = 0.08  # a track that was seen in the last frame has the first claim
 _COASTING_S = 0.15  # hands turn back, so a prediction goes no further than this much of the motion
 _CONFIRMED_AFTER = 3  # frames; a flicker is not worth predicting
 _TYPE_MEMORY_S = 1.5
-_STILL_CUTOFF_HZ, _CUTOFF_PER_SPEED, _VELOCITY_CUTOFF_HZ = 1.0, 220.0, 2.0
+_STILL_CUTOFF_HZ, _VELOCITY_CUTOFF_HZ = 0.8, 2.0
+_STILL_SPEED = 0.016  # a second; about what jitter alone gives
 _LONGEST_SMOOTHED_GAP_S = 0.25
 
 
 class TipFilter:
-    """The 1-euro filter (Casiez et al. 2012): it smooths a still tip, and follows a moving one."""
+    """After the 1-euro filter (Casiez et al. 2012): smooths a still tip, follows a moving one."""
 
     def __init__(self, tip: Floats, stamp: float) -> None:
         self.position = self._measured = tip
@@ -36,7 +37,7 @@ class TipFilter:
         self.velocity = self.velocity + _gain(_VELOCITY_CUTOFF_HZ, elapsed) * (
             moving - self.velocity
         )
-        cutoff = _STILL_CUTOFF_HZ + _CUTOFF_PER_SPEED * math.hypot(*self.velocity) / width
+        cutoff = _STILL_CUTOFF_HZ * (1 + (math.hypot(*self.velocity) / width / _STILL_SPEED) ** 2)
         self.position = self.position + _gain(cutoff, elapsed) * (tip - self.position)
         self._measured, self.stamp = tip, stamp
 

@@ -28,6 +28,14 @@ def load_network(bundle: Bundle) -> Network:
     return network.eval()
 
 
+def inherit(network: Network, parent: Bundle) -> None:
+    """Take the parent's weights. Heads that have grown keep their new rows."""
+    ours = network.state_dict()
+    for name, tensor in load_file(parent.weights).items():
+        if name in ours:
+            (ours[name][: len(tensor)] if tensor.dim() else ours[name]).copy_(tensor)
+
+
 def save_bundle(network: Network, description: Description, folder: Path) -> None:
     # Half precision halves the file. Vectors stay whole: a tiny variance would round to zero.
     weights = {

@@ -169,6 +169,7 @@ def _spin(node: BaseNode[Any]) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal.SIG_IGN)
         node.close()
+        executor.shutdown()
         node.destroy_node()
     if node.failure is not None:
         raise node.failure

@@ -10,10 +10,13 @@ from surg_perception.training.manifest import Record
 from surg_perception.training.recipe import Recipe
 
 
-def draft_card(records: Sequence[Record], recipe: Recipe, teacher: Bundle | None) -> str:
+def draft_card(
+    records: Sequence[Record], recipe: Recipe, teacher: Bundle | None, start: Bundle | None
+) -> str:
     facts = {
         "frames by source": dict(Counter(record.row.source for record in records)),
         "teacher": teacher and teacher.description.name,
+        "started from": start and start.description.name,
         "recipe": recipe.model_dump(mode="json"),
     }
     indented = "".join(
@@ -22,6 +25,6 @@ def draft_card(records: Sequence[Record], recipe: Recipe, teacher: Bundle | None
     return (
         "# Model card\n\n"
         "Research software, not a medical device. These weights carry the terms of the data\n"
-        "below, of the pretrained encoder and of any teacher. Before you share them, add the\n"
+        "below, of the pretrained encoder and of any model below. Before you share them, add the\n"
         "data's credits and the figures from `surg-perception evaluate`.\n\n" + indented
     )

@@ -121,7 +121,11 @@ def _type_loss(heads: Heads, cells: Tensor, teacher: Heads | None) -> Tensor:
     labels = cells[:, None, ..., TYPES]
     known = labels != IGNORE
     smoothed = (labels == classes) * 0.95 + 0.05 / len(classes)
-    target, weight = _filled(smoothed, known, teacher.types.softmax(1) if teacher else None)
+    taught = None
+    if teacher:  # it may know fewer types
+        new = len(classes) - teacher.types.shape[1]
+        taught = functional.pad(teacher.types.softmax(1), (0, 0, 0, 0, 0, new))
+    target, weight = _filled(smoothed, known, taught)
     weight = weight[:, 0] * _on_instrument(teacher or heads)
     if teacher:  # it was taught on heads, and guesses on shafts
         near_tip = functional.max_pool2d(teacher.tips, 15, 1, 7)[:, 0].sigmoid() > 0.15

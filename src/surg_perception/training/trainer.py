@@ -21,7 +21,7 @@ from surg_perception.files import require_empty_folder
 from surg_perception.instruments.instrument import UNKNOWN_TYPE
 from surg_perception.model.bundle import CARD_FILE, Bundle, Description
 from surg_perception.model.network import Heads, Network
-from surg_perception.model.weights import load_network, save_bundle
+from surg_perception.model.weights import inherit, load_network, save_bundle
 from surg_perception.training.card import draft_card
 from surg_perception.training.checkpoint import CHECKPOINT_FILE, load_checkpoint, save_checkpoint
 from surg_perception.training.labelling import KEY_POINT_TYPE, Labelled, label_record
@@ -51,6 +51,7 @@ def train(
     out: Path,
     teacher: Bundle | None,
     workers: int | None,
+    start: Bundle | None = None,
 ) -> None:
     """Leave a bundle in `out`. A run that was cut short there goes on from its checkpoint."""
     checkpoint = out / CHECKPOINT_FILE
@@ -58,15 +59,26 @@ def train(
         require_empty_folder(out)
     records = _training_records(dataset, recipe)
     named = {box.type for record in records for box in record.boxes}
-    types = (*_TYPES, *sorted(named - {*_TYPES, NOT_AN_INSTRUMENT}))
+    known = start.description.instrument_types if start else _TYPES
+    types = (*known, *sorted(named - {*known, NOT_AN_INSTRUMENT}))
+    if start:
+        recipe = recipe.model_copy(update={"architecture": start.description.architecture})
+        teacher = teacher or start  # it keeps up the heads that these frames have no labels for
     if teacher:
         _check_teacher(teacher, recipe, types)
     with _process_group() as (rank, processes, device):
         samples = Samples(_label_all(records, recipe, types, rank), recipe, types)
         torch.manual_seed(recipe.seed)
-        network = _placed(Network(recipe.architecture, len(types), recipe.pretrained), device)
+        network = Network(recipe.architecture, len(types), recipe.pretrained and not start)
+        if start:
+            inherit(network, start)
+        network = _placed(network, device)
+        for layer in network.modules():
+            if recipe.keep_statistics and isinstance(layer, nn.BatchNorm2d):
+                layer.eval()
         optimizer = _optimizer(network, recipe)
-        identity = recipe, processes, teacher and teacher.description, [r.row for r in records]
+        parents = [bundle.description for bundle in (teacher, start) if bundle]
+        identity = recipe, processes, parents, [record.row for record in records]
         run = hashlib.sha256(repr(identity).encode()).hexdigest()
         done = load_checkpoint(checkpoint, network, optimizer, run) if checkpoint.exists() else 0
         batches = _batches(samples, recipe, done, rank, processes, device, workers)
@@ -88,15 +100,16 @@ def train(
                 saved = time.monotonic()
     if rank == 0:
         save_checkpoint(checkpoint, network, optimizer, recipe.steps, run)
+        sources = {record.row.source for record in records}
         description = Description(
             name=out.resolve().name,
             architecture=recipe.architecture,
             instrument_types=types,
             thresholds=recipe.thresholds,
-            training_sources=tuple(sorted({record.row.source for record in records})),
+            training_sources=tuple(sorted(sources.union(*(p.training_sources for p in parents)))),
         )
         save_bundle(network, description, out)
-        (out / CARD_FILE).write_text(draft_card(records, recipe, teacher), encoding="utf-8")
+        (out / CARD_FILE).write_text(draft_card(records, recipe, teacher, start), encoding="utf-8")
         checkpoint.unlink()
 
 
@@ -117,9 +130,10 @@ def _training_records(dataset: Sequence[Record], recipe: Recipe) -> list[Record]
 
 def _check_teacher(teacher: Bundle, recipe: Recipe, types: tuple[str, ...]) -> None:
     theirs = teacher.description
-    if (theirs.architecture.input_size, theirs.instrument_types) != (
+    known = theirs.instrument_types
+    if (theirs.architecture.input_size, known) != (
         recipe.architecture.input_size,
-        types,
+        types[: len(known)],
     ):
         raise UserError("the teacher must have the student's input size and instrument types")
 
