@@ -64,8 +64,9 @@ def test_ids_follow_the_instruments(pipeline, phantom):
 
 def test_output_that_is_not_finite_is_unknown(bundle, cpu_backend, phantom):
     class Overflowing:
-        def infer(self, rgb):
-            return cpu_backend.infer(rgb)._replace(smoke=np.array([np.nan, 0.0]))
+        def analyse(self, image, field):
+            found = cpu_backend.analyse(image, field)
+            return found._replace(outputs=found.outputs._replace(smoke=np.array([np.nan, 0.0])))
 
     result = Pipeline(Overflowing(), bundle.description).process(Frame(phantom.render(0).image))
     assert (result.view, result.smoke.valid, result.smoke.level) == (View.UNKNOWN, False, 0)

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from surg_perception.arrays import Image, Mask, Size, size_of
-from surg_perception.camera.field_of_view import FieldOfView, find_field_of_view, shrink
+from surg_perception.camera.field_of_view import FieldOfView, find_field_of_view
 from surg_perception.camera.freeze import FreezeDetector
 from surg_perception.gauze.pieces import GauzePiece, find_gauze
 from surg_perception.gauze.tracking import GauzeTracker
@@ -78,10 +78,9 @@ class Pipeline:
         field = self._field_of_view(frame)
         if frame.stamp is not None:
             self.gauze_tracker.expire(frame.stamp)
-        picture = shrink(field.crop(frame.image), self.model.architecture.input_size)
+        picture, outputs, inside = self._backend.analyse(frame.image, field)
         if cv2.meanStdDev(picture)[1].max() < _BLANK_SPREAD:
             return FrameResult.unknown(size, View.NO_PICTURE)
-        outputs = self._backend.infer(cv2.cvtColor(picture, cv2.COLOR_BGR2RGB))
         if not outputs.are_finite():
             return FrameResult.unknown(size, View.UNKNOWN)
         view, smoke = read_scene(outputs, self.model.thresholds)
@@ -95,10 +94,10 @@ class Pipeline:
             FrameResult.unknown(size, view), smoke=smoke if "smoke" in self.tasks else NO_READING
         )
         if "gauze" in self.tasks:
-            mask, pieces = find_gauze(outputs.masks[1], field, self.model.thresholds)
+            mask, pieces = find_gauze(outputs.masks[1], field, self.model.thresholds, inside[1])
             result = replace(result, gauze=pieces, gauze_mask=mask)
         if "instruments" in self.tasks:
-            mask, instruments = find_instruments(outputs, field, self.model)
+            mask, instruments = find_instruments(outputs, field, self.model, inside[0])
             result = replace(result, instruments=instruments, instrument_mask=mask)
         if frame.stamp is not None:
             result = self._tracked(result, frame.stamp, picture, field)

@@ -9,11 +9,14 @@ import torch
 from scipy.special import expit
 from support.common import overlap
 
+from surg_perception.camera.field_of_view import FieldOfView, plan_shrinking
 from surg_perception.errors import UserError
 from surg_perception.model import backends
 from surg_perception.model.backends.engine_cache import engine_path, read_engine, write_engine
+from surg_perception.model.backends.on_device import FramePass
 from surg_perception.model.outputs import Outputs
 from surg_perception.model.weights import load_network
+from surg_perception.pipeline import Frame, Pipeline
 
 GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -25,11 +28,12 @@ def test_conformance_with_the_fp32_network(name, bundle, phantom):
     opened = backends.open_backend(bundle, name)
     size = bundle.description.architecture.input_size
     frames = [phantom.render(time, level).image for time, level in ((0, 0), (2, 0.2), (5, 0.5))]
-    pictures = [cv2.cvtColor(cv2.resize(frame, size), cv2.COLOR_BGR2RGB) for frame in frames]
-    answers = [opened.backend.infer(picture) for picture in pictures]  # none may overwrite another
+    pictures, field = [cv2.resize(frame, size) for frame in frames], FieldOfView.whole(size)
+    # None may overwrite another.
+    answers = [opened.backend.analyse(picture, field).outputs for picture in pictures]
     with torch.no_grad():
         heads = load_network(bundle)(
-            torch.from_numpy(np.stack(pictures)).permute(0, 3, 1, 2).float()
+            torch.from_numpy(np.stack(pictures)).permute(0, 3, 1, 2).flip(1).float()
         )
     assert opened.name == name
     for index, found in enumerate(answers):
@@ -42,7 +46,45 @@ def test_conformance_with_the_fp32_network(name, bundle, phantom):
             )
         assert np.abs(found.embedding - expected.embedding).mean() < 0.05
         assert np.abs(found.types - expected.types).mean() < 0.05
-    assert np.array_equal(opened.backend.infer(pictures[0]).masks, answers[0].masks)
+    assert np.array_equal(
+        opened.backend.analyse(pictures[0], field).outputs.masks, answers[0].masks
+    )
+
+
+class DevicePassOnTheCpu:
+    def __init__(self, bundle):
+        self.network, self.size = load_network(bundle), bundle.description.architecture.input_size
+
+    def analyse(self, image, field):
+        how = plan_shrinking(field.size, self.size)
+        frame_pass = FramePass(self.network, self.size, field.frame_size, how, "cpu")
+        packed = torch.zeros(frame_pass.input_bytes, dtype=torch.uint8)
+        frame_pass.pack(image, field, packed.numpy())
+        with torch.no_grad():
+            return frame_pass.unpack(frame_pass(packed).numpy())
+
+
+@pytest.mark.parametrize(
+    "name", ["pass", pytest.param("cuda", marks=GPU), pytest.param("tensorrt", marks=GPU)]
+)
+def test_the_work_on_the_device_gives_the_cpus_results(name, bundle, pipeline, phantom):
+    backend = (
+        DevicePassOnTheCpu(bundle)
+        if name == "pass"
+        else backends.open_backend(bundle, name).backend
+    )
+    for size, border in (((1600, 1080), 160), ((1800, 1080), 60), ((641, 361), 0), ((320, 180), 9)):
+        image = cv2.resize(phantom.render(1, 0.2).image, size)
+        frame = Frame(cv2.copyMakeBorder(image, 0, 0, border, border, cv2.BORDER_CONSTANT, value=0))
+        ours, theirs = Pipeline(backend, bundle.description).process(frame), pipeline.process(frame)
+        assert overlap(ours.gauze_mask, theirs.gauze_mask) > 0.96
+        assert ours.smoke.level == pytest.approx(theirs.smoke.level, abs=0.02)
+        for tool, expected in zip(ours.instruments, theirs.instruments, strict=True):
+            assert (
+                overlap(ours.instrument_mask == tool.label, theirs.instrument_mask == tool.label)
+                > 0.95
+            )
+            assert tool.tip == pytest.approx(expected.tip, abs=2)
 
 
 @pytest.fixture

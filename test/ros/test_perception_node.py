@@ -148,3 +148,29 @@ def test_bad_frames_are_named_and_silence_is_not_clear(graph, phantom):
     graph.wait(lambda: not levels[-1].valid and views[-1].status == ViewStatus.NO_PICTURE)
     graph.wait(lambda: "no frames" in graph.status("perception")["message"])
     assert node.poll() is None
+
+
+def test_two_cameras_in_two_namespaces_keep_apart_and_a_burst_is_not_queued(graph, phantom):
+    levels, cameras = {}, {}
+    for name in ("smoky", "clear"):
+        graph.start("perception", Options(namespace=name))
+        levels[name] = graph.listen(SMOKE.type, f"{name}/{SMOKE.name}")
+        cameras[name] = graph.node.create_publisher(Image, f"{name}/image_raw", 1)
+    pictures = {"smoky": phantom.render(0, 0.5).image, "clear": phantom.render(0).image}
+
+    def send(second):
+        for name, camera in cameras.items():
+            stamped = header(0)
+            stamped.stamp.nanosec = second * 10**6
+            camera.publish(make(IMAGE, **image_fields(pictures[name], stamped)))
+
+    def answers(name):
+        return [m for m in levels[name] if m.header.frame_id == "/lens"]
+
+    ticks = count(1)
+    graph.wait(lambda: all(map(answers, cameras)), meanwhile=lambda: send(next(ticks) % 700 + 1))
+    for number in range(800, 900):
+        send(number)
+    graph.wait(lambda: all(answers(n)[-1].header.stamp.nanosec == 899 * 10**6 for n in cameras))
+    assert min(m.level for m in answers("smoky")) > 0.3 > max(m.level for m in answers("clear"))
+    assert sum(m.header.stamp.nanosec >= 800 * 10**6 for m in answers("clear")) < 100

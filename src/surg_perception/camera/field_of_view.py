@@ -1,6 +1,7 @@
 """The part of a frame that holds the picture, and the way between it and the network's grids."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -19,6 +20,10 @@ class FieldOfView:
 
     box: Box
     frame_size: Size
+
+    @classmethod
+    def whole(cls, size: Size) -> "FieldOfView":
+        return cls((0, 0, *size), size)
 
     @property
     def size(self) -> Size:
@@ -67,11 +72,18 @@ def _lit_span(shares: Floats, length: int) -> tuple[int, int]:
     return int(lit[0] * step), min(length, int(np.ceil((lit[-1] + 1) * step)))
 
 
+class Shrinking(NamedTuple):
+    row_step: int  # 2 takes one field: interlaced video would turn into moire
+    samples: int  # across each new pixel
+
+
+def plan_shrinking(source: Size, size: Size) -> Shrinking:
+    large = any(theirs > 1.5 * ours for theirs, ours in zip(source, size, strict=True))
+    return Shrinking(2 if source[1] >= 4 * size[1] else 1, 2 if large else 1)
+
+
 def shrink(image: Image, size: Size) -> Image:
     """Resize without aliasing. Several times faster than INTER_AREA at a fractional ratio."""
-    width, height = size
-    if image.shape[0] >= 4 * height:  # one field: interlaced video would turn into moire
-        image = image[::2]
-    if image.shape[1] > 1.5 * width or image.shape[0] > 1.5 * height:
-        image = cv2.resize(image, (2 * width, 2 * height))
-    return cv2.resize(image, size)
+    row_step, samples = plan_shrinking(size_of(image), size)
+    sampled = cv2.resize(image[::row_step], (samples * size[0], samples * size[1]))
+    return cv2.resize(sampled, size)

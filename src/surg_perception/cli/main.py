@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from surg_perception.cli import live, models, replaying, stills
+from surg_perception.cli import doctor, live, models, replaying, stills
 from surg_perception.errors import UserError, one_line
 
 app = typer.Typer(
@@ -24,7 +24,7 @@ app.command()(stills.phantom_bag)
 app.command()(models.train)
 app.command()(models.evaluate)
 app.command("compile")(models.compile_engine)
-app.command()(models.doctor)
+app.command()(doctor.doctor)
 app.command()(live.check_bridge)
 
 

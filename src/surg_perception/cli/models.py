@@ -14,7 +14,7 @@ from surg_perception.cli.options import (
 )
 from surg_perception.errors import UserError
 from surg_perception.files import require_empty_folder
-from surg_perception.model.backends import BEST_FIRST, open_backend
+from surg_perception.model.backends import open_backend
 from surg_perception.model.bundle import load_bundle
 from surg_perception.ros.plan import config_folder
 from surg_perception.training.manifest import Split, read_dataset
@@ -105,27 +105,3 @@ def compile_engine(model: ModelOption = None) -> None:
     from surg_perception.model.backends.tensorrt import cached_engine_path
 
     print(f"engine ready: {cached_engine_path(bundle)}")
-
-
-def doctor(model: ModelOption = None) -> None:
-    """Say what is installed, and which backends work."""
-    import platform
-    from importlib import metadata, util
-
-    print(f"python: {platform.python_version()}")
-    versions = {
-        (d.name or "").replace("_", "-").lower(): d.version for d in metadata.distributions()
-    }
-    for name in ("numpy", "onnxruntime", "torch", "torch-tensorrt", "torch-tensorrt-rtx"):
-        print(f"{name}: {versions.get(name, 'not installed')}")
-    for name in ("rclpy", "surg_msgs"):
-        print(
-            f"{name}: {'found' if util.find_spec(name) else 'not found, so the nodes cannot start'}"
-        )
-    bundle = load_bundle(model)
-    print(f"model: {bundle.description.name}")
-    for backend in BEST_FIRST:
-        try:
-            print(f"backend {open_backend(bundle, backend).name}: works")
-        except UserError as error:
-            print(error)

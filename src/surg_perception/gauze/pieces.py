@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from scipy.special import expit
 
-from surg_perception.arrays import Box, Floats, Mask, Point
+from surg_perception.arrays import Box, Floats, Mask, Point, size_of
 from surg_perception.camera.field_of_view import FieldOfView
 from surg_perception.model.bundle import Thresholds
 from surg_perception.model.decoding import empty_mask, scale_up, spread
@@ -26,15 +26,15 @@ class GauzePiece:
 
 
 def find_gauze(
-    logits: Floats, field: FieldOfView, thresholds: Thresholds
+    logits: Floats, field: FieldOfView, thresholds: Thresholds, inside: Mask | None = None
 ) -> tuple[Mask, list[GauzePiece]]:
     """The mask (0 or 255) at the frame's size, and its pieces, largest first."""
-    inside = logits > 0
-    if not inside.any():
+    found = logits > 0
+    if not found.any():
         return empty_mask(field), []
-    count, patches = cv2.connectedComponents(inside.view(np.uint8))
-    areas = np.bincount(patches[inside], minlength=count)
-    scores = np.bincount(patches[inside], expit(logits[inside]), count) / np.maximum(areas, 1)
+    count, patches, stats, centres = cv2.connectedComponentsWithStats(found.view(np.uint8))
+    areas = stats[:, cv2.CC_STAT_AREA]
+    scores = np.bincount(patches[found], expit(logits[found]), count) / np.maximum(areas, 1)
     kept = [
         patch
         for patch in np.argsort(-areas, kind="stable")[:_MOST_PIECES]
@@ -43,9 +43,11 @@ def find_gauze(
     ]
     relabel = np.zeros(count, np.uint8)
     relabel[kept] = np.arange(1, len(kept) + 1)
-    labels, regions = scale_up(logits, spread(relabel.take(np.asarray(patches, np.int32))), field)
-    pieces = [
-        GauzePiece(region.box, region.centroid, region.area, float(scores[kept[region.label - 1]]))
-        for region in regions
-    ]
-    return cv2.threshold(labels, 0, 255, cv2.THRESH_BINARY, dst=labels)[1], pieces
+    labels = spread(relabel.take(np.asarray(patches, np.int32)))
+    mask, regions = scale_up(logits, labels, field, inside, value=255)
+    pieces = []
+    for region in regions:
+        patch = kept[region.label - 1]
+        centroid = field.point_to_frame(centres[patch], size_of(logits))
+        pieces.append(GauzePiece(region.box, centroid, region.area, float(scores[patch])))
+    return mask, pieces

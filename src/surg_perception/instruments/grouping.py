@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 from surg_perception.arrays import Floats, Mask
 
 SAME_RADIUS = 1.0  # training draws an instrument's cells well inside this, and others' outside
-_MOST_SAMPLES = 300
+_MOST_SAMPLES = 200
 _MOST_INSTRUMENTS = 8
 _STRAY_RADIUS = 1.5  # cells along a shared edge lie between two clusters, and start no third
 
@@ -27,7 +27,7 @@ def group_cells(embedding: Floats, inside: Mask, least_cells: float) -> Mask:
 
 def _modes(points: Floats, least_points: float) -> list[Floats]:
     """Mean shift from the densest point that no cluster has claimed yet."""
-    neighbours = cdist(points, points) < SAME_RADIUS / 2
+    neighbours = cdist(points, points, "sqeuclidean") < (SAME_RADIUS / 2) ** 2
     free = np.ones(len(points), bool)
     centres: list[Floats] = []
     while free.any() and len(centres) < _MOST_INSTRUMENTS:

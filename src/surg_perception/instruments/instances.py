@@ -2,7 +2,7 @@
 
 import cv2
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit
 
 from surg_perception.arrays import Floats, Mask, Point, as_point, size_of
 from surg_perception.camera.field_of_view import FieldOfView
@@ -17,14 +17,14 @@ _HEAD_RADIUS = 7  # cells round the tip that say what an instrument is
 
 
 def find_instruments(
-    outputs: Outputs, field: FieldOfView, model: Description
+    outputs: Outputs, field: FieldOfView, model: Description, inside: Mask | None = None
 ) -> tuple[Mask, list[Instrument]]:
     """The label image at the frame's size, and its instruments, largest first."""
     logits = outputs.masks[0]
     rows = np.maximum(logits[::2], logits[1::2])
     confidence = expit(np.maximum(rows[:, ::2], rows[:, 1::2]))
     cells, scores = _confident_groups(outputs.embedding, confidence, model)
-    mask, regions = scale_up(logits, spread(cells), field)
+    mask, regions = scale_up(logits, spread(cells), field, inside)
     if not regions:
         return mask, []
     grid = size_of(cells)
@@ -116,8 +116,10 @@ def _direction(points: Floats, tip: Point) -> Point:
 
 def _type(logits: Floats, own: Floats, tip: Point, model: Description) -> str:
     distances = ((own - tip) ** 2).sum(axis=1)
-    weights = softmax(-distances / (2 * _HEAD_RADIUS**2))
-    votes = softmax(logits[:, own[:, 1], own[:, 0]], axis=0) @ weights
+    weights = np.exp((distances.min() - distances) / (2 * _HEAD_RADIUS**2))
+    head, weights = own[weights > 0.02], weights[weights > 0.02]
+    odds = np.exp(logits[:, head[:, 1], head[:, 0]], dtype=float)
+    votes = odds @ (weights / odds.sum(axis=0)) / weights.sum()
     if votes.max() < model.thresholds.type:
         return UNKNOWN_TYPE
     return model.instrument_types[int(votes.argmax())]

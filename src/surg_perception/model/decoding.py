@@ -1,16 +1,14 @@
 """Steps that turn any head's logits into results."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from scipy import ndimage
 
 from surg_perception.arrays import Box, Floats, Mask, size_of
 from surg_perception.camera.field_of_view import FieldOfView
 
-_LEVELS_PER_LOGIT = 16
+SURE_LOGIT = 4.0  # clipped to this, touching regions meet halfway and leave no gap
 
 
 @dataclass(frozen=True)
@@ -18,49 +16,44 @@ class Region:
     label: int
     box: Box
     area: int
-    centroid: tuple[float, float]
 
 
 def empty_mask(field: FieldOfView) -> Mask:
     return np.zeros(field.frame_size[::-1], np.uint8)
 
 
-def scale_up(logits: Floats, labels: Mask, field: FieldOfView) -> tuple[Mask, list[Region]]:
-    """A label image at the frame's size, and what is in it.
+def scale_up(
+    logits: Floats, labels: Mask, field: FieldOfView, inside: Mask | None, value: int = 0
+) -> tuple[Mask, list[Region]]:
+    """A label image at the frame's size, and what is in it. With a `value`, all get that one.
 
-    Outlines come from the interpolated logits, so they are smooth. `labels`, on any grid, says
-    whose each pixel is, and must reach a little past the outline.
+    Outlines come from the interpolated logits, so they are smooth; `inside` has them already where
+    a GPU made them. `labels`, on any grid, says whose each pixel is, and must reach a little past
+    the outline. Only the regions' boxes are touched, since most of a large frame is tissue.
     """
-    mask = empty_mask(field)
-    boxes = ndimage.find_objects(labels)
-    if not boxes:
-        return mask, []
-    levels = np.clip(logits * _LEVELS_PER_LOGIT + 128, 0, 255).astype(np.uint8)
-    _, inside = cv2.threshold(cv2.resize(levels, field.size), 127, 255, cv2.THRESH_BINARY)
-    owners = cv2.resize(labels, field.size, interpolation=cv2.INTER_NEAREST_EXACT)
-    np.bitwise_and(owners, inside, out=field.crop(mask))
-    return mask, list(_regions(mask, boxes, size_of(labels), field))
-
-
-def _regions(
-    mask: Mask, boxes: list[tuple[slice, slice] | None], grid: tuple[int, int], field: FieldOfView
-) -> Iterator[Region]:
-    for label, cells in enumerate(boxes, 1):
-        if cells is None:
+    mask, regions = empty_mask(field), []
+    grid = size_of(logits)
+    owners = cv2.resize(labels, grid, interpolation=cv2.INTER_NEAREST_EXACT)
+    levels = (np.clip(logits, -SURE_LOGIT, SURE_LOGIT) * (127 / SURE_LOGIT) + 128).astype(np.uint8)
+    for label in range(1, int(labels.max()) + 1):
+        own = owners == label
+        x, y, width, height = cv2.boundingRect(own.view(np.uint8))
+        corners = np.clip([[x - 1, y - 1], [x + width + 1, y + height + 1]], 0, grid)
+        cells = np.s_[corners[0, 1] : corners[1, 1], corners[0, 0] : corners[1, 0]]
+        pixels = np.rint(corners * field.size / grid).astype(int) + field.box[:2]
+        (x0, y0), (x1, y1) = pixels.tolist()
+        if not width or x0 == x1 or y0 == y1:
             continue
-        rows, columns = cells
-        corners = np.array([[columns.start - 1, rows.start - 1], [columns.stop, rows.stop]])
-        (x0, y0), (x1, y1) = np.maximum(field.to_frame(corners, grid), 0).astype(int).tolist()
-        own = (mask[y0 : y1 + 1, x0 : x1 + 1] == label).view(np.uint8)
-        moments = cv2.moments(own)
-        if area := moments["m00"]:
-            x, y, width, height = cv2.boundingRect(own)
-            yield Region(
-                label,
-                (x0 + x, y0 + y, x0 + x + width, y0 + y + height),
-                int(area),
-                (x0 + moments["m10"] / area, y0 + moments["m01"] / area),
-            )
+        if inside is None or ((levels[cells] > 127) & ~own[cells]).any():
+            alone = cv2.resize(levels[cells] * own[cells], (x1 - x0, y1 - y0))
+            patch = cv2.threshold(alone, 127, value or label, cv2.THRESH_BINARY, dst=alone)[1]
+        else:
+            patch = inside[y0:y1, x0:x1] & np.uint8(value or label)
+        if area := cv2.countNonZero(patch):
+            cv2.copyTo(patch, patch, mask[y0:y1, x0:x1])
+            x, y, width, height = cv2.boundingRect(patch)
+            regions.append(Region(label, (x0 + x, y0 + y, x0 + x + width, y0 + y + height), area))
+    return mask, regions
 
 
 def spread(labels: Mask) -> Mask:

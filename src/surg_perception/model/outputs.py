@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surg_perception.arrays import Floats
+from surg_perception.arrays import Floats, Image, Mask
 
 MASK_STRIDE = 2
 CELL_STRIDE = 4
@@ -23,3 +23,12 @@ class Outputs(NamedTuple):
 
     def are_finite(self) -> bool:
         return all(np.isfinite(array).all() for array in self)
+
+
+class Analysis(NamedTuple):
+    """What a backend makes of a frame."""
+
+    picture: Image  # the field of view at the network's size
+    outputs: Outputs
+    # From a GPU, until its next frame: the two masks at the frame's size, before labelling.
+    inside: tuple[Mask | None, ...] = (None, None)

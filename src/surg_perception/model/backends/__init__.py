@@ -9,17 +9,18 @@ from typing import Literal, Protocol
 import numpy as np
 
 from surg_perception.arrays import Image
+from surg_perception.camera.field_of_view import FieldOfView
 from surg_perception.errors import UserError, one_line
 from surg_perception.model.bundle import Bundle
-from surg_perception.model.outputs import Outputs
+from surg_perception.model.outputs import Analysis
 
 BackendChoice = Literal["auto", "tensorrt", "cuda", "cpu"]
 BEST_FIRST: tuple[BackendChoice, ...] = ("tensorrt", "cuda", "cpu")
 
 
 class Backend(Protocol):
-    def infer(self, rgb: Image) -> Outputs:
-        """Run one RGB uint8 picture of the bundle's input size. The caller owns the result."""
+    def analyse(self, image: Image, field: FieldOfView) -> Analysis:
+        """Run the network on a frame's field of view."""
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,8 @@ def _open(name: str, bundle: Bundle) -> Backend:
     except ModuleNotFoundError as error:
         raise UserError(f"{error.name} is not installed (see the `{name}` extra)") from error
     backend: Backend = module.create(bundle)
-    width, height = bundle.description.architecture.input_size
-    if not backend.infer(np.full((height, width, 3), 128, np.uint8)).are_finite():
+    grey = np.full((480, 640, 3), 128, np.uint8)
+    if not backend.analyse(grey, FieldOfView.whole((640, 480))).outputs.are_finite():
         raise UserError("the model's output is not finite")
     return backend
 

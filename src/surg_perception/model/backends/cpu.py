@@ -2,18 +2,21 @@
 
 import os
 
+import cv2
 import numpy as np
 import onnxruntime
 
 from surg_perception.arrays import Image
+from surg_perception.camera.field_of_view import FieldOfView, shrink
 from surg_perception.model.bundle import Bundle
-from surg_perception.model.outputs import Outputs
+from surg_perception.model.outputs import Analysis, Outputs
 
 _MOST_THREADS = 4  # the layers are too small to keep more busy
 
 
 class CpuBackend:
     def __init__(self, bundle: Bundle) -> None:
+        self._input_size = bundle.description.architecture.input_size
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = min(_MOST_THREADS, len(os.sched_getaffinity(0)))
         # Threads that spin while they wait would take the cores from the camera and the controller.
@@ -23,10 +26,11 @@ class CpuBackend:
             bundle.onnx.read_bytes(), options, providers=["CPUExecutionProvider"]
         )
 
-    def infer(self, rgb: Image) -> Outputs:
-        images = np.ascontiguousarray(rgb.transpose(2, 0, 1)[None], np.float32)
+    def analyse(self, image: Image, field: FieldOfView) -> Analysis:
+        picture = shrink(field.crop(image), self._input_size)
+        images = np.array([cv2.split(picture)[::-1]], np.float32)
         heads = self._session.run(None, {"images": images})
-        return Outputs(*(head[0] for head in heads))
+        return Analysis(picture, Outputs(*(head[0] for head in heads)))
 
 
 create = CpuBackend

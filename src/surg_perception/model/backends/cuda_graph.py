@@ -1,16 +1,16 @@
-"""What both GPU backends share: one upload, the network, and one download, as a CUDA graph."""
+"""What both GPU backends share: one upload, one CUDA graph, and one download."""
 
-from collections.abc import Callable, Sequence
+from functools import lru_cache
 
-import numpy as np
 import torch
-from torch import Tensor
 
 from surg_perception.arrays import Image, Size
+from surg_perception.camera.field_of_view import FieldOfView, Shrinking, plan_shrinking
 from surg_perception.errors import UserError
-from surg_perception.model.outputs import Outputs
+from surg_perception.model.backends.on_device import FramePass, Heads
+from surg_perception.model.outputs import Analysis
 
-HalfNetwork = Callable[[Tensor], Sequence[Tensor]]
+_GRAPHS_KEPT = 4
 
 
 def require_gpu() -> None:
@@ -18,33 +18,44 @@ def require_gpu() -> None:
         raise UserError(f"PyTorch {torch.__version__} sees no GPU")
 
 
-class CudaGraphBackend:
+class _Graph:
     """Replaying a graph spares the few hundred kernel launches that outlast the arithmetic."""
 
-    def __init__(self, network: HalfNetwork, input_size: Size) -> None:
-        width, height = input_size
-        self._network = network
-        self._stream = torch.cuda.Stream()
-        self._input = torch.zeros((height, width, 3), dtype=torch.uint8, pin_memory=True)
-        with torch.no_grad(), torch.cuda.stream(self._stream):
-            for _ in range(3):  # libraries choose kernels and allocate on their first calls
-                heads = self._run()
-            self._stream.synchronize()
-            self._shapes = [tuple(head.shape[1:]) for head in heads]
-            self._ends = np.cumsum([head.numel() for head in heads])
-            self._output = torch.zeros(int(self._ends[-1]), pin_memory=True)
-            self._graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(self._graph, stream=self._stream):
-                packed = torch.cat([head.flatten() for head in self._run()]).float()
-                self._output.copy_(packed, non_blocking=True)
+    def __init__(self, frame_pass: FramePass, stream: torch.cuda.Stream) -> None:
+        self._pass, self._stream = frame_pass, stream
+        self._input = torch.zeros(frame_pass.input_bytes, dtype=torch.uint8, pin_memory=True)
+        self._input[:16].view(torch.float32)[2:] = 1  # the whole frame, until one is packed
+        self._graph = torch.cuda.CUDAGraph()
+        with torch.no_grad():
+            for _ in range(2):  # libraries choose kernels and allocate on their first calls
+                result = frame_pass(self._input.cuda(non_blocking=True))
+            stream.synchronize()
+            self._output = torch.zeros(len(result), dtype=torch.uint8, pin_memory=True)
+            with torch.cuda.graph(self._graph, stream=stream):
+                result = frame_pass(self._input.cuda(non_blocking=True))
+                self._output.copy_(result, non_blocking=True)
 
-    def _run(self) -> Sequence[Tensor]:
-        return self._network(self._input.cuda(non_blocking=True).permute(2, 0, 1)[None].half())
-
-    def infer(self, rgb: Image) -> Outputs:
-        np.copyto(self._input.numpy(), rgb)
-        with torch.cuda.stream(self._stream):
-            self._graph.replay()
+    def run(self, image: Image, field: FieldOfView) -> Analysis:
+        self._pass.pack(image, field, self._input.numpy())
+        self._graph.replay()
         self._stream.synchronize()
-        heads = np.split(self._output.numpy().copy(), self._ends[:-1])
-        return Outputs(*map(np.reshape, heads, self._shapes))
+        return self._pass.unpack(self._output.numpy())
+
+
+class CudaGraphBackend:
+    def __init__(self, half_network: Heads, input_size: Size) -> None:
+        self._network, self._input_size = half_network, input_size
+        self._stream = torch.cuda.Stream()
+        self._graph = lru_cache(_GRAPHS_KEPT)(self._capture)
+        torch.cuda.synchronize()  # the weights went up on another stream
+
+    def analyse(self, image: Image, field: FieldOfView) -> Analysis:
+        with torch.cuda.stream(self._stream):
+            how = plan_shrinking(field.size, self._input_size)
+            return self._graph(field.frame_size, how).run(image, field)
+
+    def _capture(self, frame_size: Size, how: Shrinking) -> _Graph:
+        frame_pass = FramePass(
+            lambda rgb: self._network(rgb.half()), self._input_size, frame_size, how, "cuda"
+        )
+        return _Graph(frame_pass, self._stream)

@@ -2,6 +2,7 @@
 
 import logging
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 import torch_tensorrt
 from torch import Tensor
 
+from surg_perception.camera.field_of_view import FieldOfView
 from surg_perception.errors import UserError
 from surg_perception.model.backends.cuda_graph import CudaGraphBackend, require_gpu
 from surg_perception.model.backends.engine_cache import engine_path, read_engine, write_engine
@@ -65,9 +67,11 @@ def create(bundle: Bundle) -> CudaGraphBackend:
     path = cached_engine_path(bundle)
     input_size = bundle.description.architecture.input_size
     if serialized := read_engine(path):
-        return CudaGraphBackend(_Engine(serialized), input_size)
-    _LOGGER.warning("compiling the TensorRT engine, once for this model and GPU")
+        with suppress(UserError):  # an engine that a new driver refuses is rebuilt
+            return CudaGraphBackend(_Engine(serialized), input_size)
+    _LOGGER.warning("1/2 compiling the TensorRT engine, once for this model and GPU")
     serialized = _compile(bundle)
+    _LOGGER.warning("2/2 checking it against the FP32 network")
     backend = CudaGraphBackend(_Engine(serialized), input_size)
     _check_against_fp32(backend, bundle)
     write_engine(path, serialized)
@@ -94,7 +98,8 @@ def _check_against_fp32(backend: CudaGraphBackend, bundle: Bundle) -> None:
     ).byte()
     with torch.no_grad():
         expected = load_network(bundle)(images.float())
-    found = backend.infer(images[0].permute(1, 2, 0).numpy())
+    bgr = images[0].flip(0).permute(1, 2, 0).numpy()
+    found = backend.analyse(bgr, FieldOfView.whole((width, height))).outputs
     for name, head, reference in zip(Outputs._fields, found, expected, strict=True):
         exact = reference[0].numpy()
         error = np.abs(head - exact).mean() / max(np.abs(exact).mean(), 1.0)

@@ -1,0 +1,133 @@
+"""From a camera's publish to a subscriber in another process, beside the baselines."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+
+import baselines
+import psutil
+import typer
+from common import SIZES, Row, percentiles, report
+from std_msgs.msg import Header
+
+from surg_perception.cli.options import BackendOption, OutOption
+from surg_perception.files import require_empty_folder
+from surg_perception.messages.images import Message, seconds
+from surg_perception.messages.results import TOPICS
+from surg_perception.model.bundle import load_bundle
+from surg_perception.ros.isolation import private_domain
+from surg_perception.ros.plan import Options, large_frame_environment, plan_nodes
+from surg_perception.ros.runtime import message_class, tool_node
+from surg_perception.ros.session import start_node, stop_nodes
+
+PEERS = [sys.executable, str(Path(__file__).with_name("peers.py"))]
+WARM_UP_S = 2.0
+
+
+class Bench:
+    def __init__(self, recording: Path, backend: str, yolo_file: Path) -> None:
+        self.recording, self.backend, self.yolo_file = recording, backend, yolo_file
+
+    def start(self, subject: str) -> subprocess.Popen[bytes]:
+        if subject == "ours":
+            return start_node(plan_nodes(Options(backend=self.backend))[0])
+        return subprocess.Popen([*PEERS, "baseline", subject, self.yolo_file])
+
+    def measure(
+        self, subject: str, size: str, rate: float, duration: float = 0, frames: int = 0
+    ) -> Row:
+        """A frame is answered when the last of its topics has come. `first` is the first of them."""
+        names = {"ours": None, "floor": ["smoke/level"]}.get(
+            subject, ["smoke/level", "instruments/mask"]
+        )
+        topics = [topic for topic in TOPICS if names is None or topic.name in names]
+        arrivals: dict[float, list[float]] = defaultdict(list)
+        answered: dict[float, tuple[float, float]] = {}
+        sent: list[float] = []
+
+        def heard(message: Message) -> None:
+            delays = arrivals[stamp := seconds(message.header.stamp)]
+            delays.append(time.time() - stamp)
+            if len(delays) == len(topics):
+                answered[stamp] = delays[0], arrivals.pop(stamp)[-1]
+
+        with private_domain(), tool_node("subscriber") as (node, executor):
+
+            def spin_until(done) -> None:
+                while not done():
+                    if any(process.poll() is not None for process in processes):
+                        raise RuntimeError("a process has ended")
+                    executor.spin_once(timeout_sec=0.05)
+
+            for topic in topics:
+                node.create_subscription(message_class(topic.type), topic.name, heard, 5)
+            node.create_subscription(Header, "sent", lambda h: sent.append(seconds(h.stamp)), 100)
+            processes = [subprocess.Popen([*PEERS, "camera", self.recording, size, str(rate)])]
+            try:
+                spin_until(lambda: sent)
+                started = time.time()
+                processes.append(process := self.start(subject))
+                spin_until(lambda: answered)
+                ready = time.time() - started
+                begin = time.time() + WARM_UP_S
+                spin_until(lambda: time.time() > begin and len(answered) >= frames / 100)
+                memory = [psutil.Process(process.pid).memory_info().rss / 1e6]
+                spin_until(lambda: time.time() > begin + duration and len(answered) >= frames)
+                end = time.time()
+                spin_until(lambda: max(arrivals.keys() | {next(reversed(answered))}) > end)
+                memory.append(psutil.Process(process.pid).memory_info().rss / 1e6)
+                interrupted = time.time()
+                process.send_signal(signal.SIGINT)
+                process.wait()
+                stopping = time.time() - interrupted
+            finally:
+                stop_nodes(processes)
+        first, last = zip(*(d for stamp, d in answered.items() if begin < stamp < end), strict=True)
+        offered = sum(begin < stamp < end for stamp in sent)
+        return (
+            {"subject": subject, "size": size, "camera_hz": round(offered / (end - begin))}
+            | {
+                "answered": f"{len(last)} of {offered}",
+                "first_p50_ms": percentiles(first)["p50_ms"],
+            }
+            | percentiles(last)
+            | {
+                "memory_mb": round(memory[1]),
+                "growth_percent": round(100 * (memory[1] / memory[0] - 1), 1),
+            }
+            | {"ready_s": round(ready, 1), "ctrl_c_s": round(stopping, 2)}
+        )
+
+
+def main(
+    recording: Path,
+    out: OutOption,
+    duration: float = 15.0,
+    endurance: int = typer.Option(0, help="Only run this many frames, and watch the memory."),
+    backend: BackendOption = "auto",
+) -> None:
+    require_empty_folder(out)
+    if wanted := large_frame_environment():  # the allocator reads its settings at the start
+        os.execve(sys.executable, [sys.executable, *sys.argv], os.environ | wanted)
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(recording, backend, Path(scratch, "yolo.onnx"))
+        if endurance:
+            rows = [bench.measure("ours", "720x576", 60, frames=endurance)]
+            return report({"endurance": rows}, out / "endurance.json")
+        baselines.export_yolo(load_bundle().description.architecture.input_size, bench.yolo_file)
+        subjects = "ours", *baselines.YOLO_RUNTIMES, "papers", "floor"
+        rows = [
+            bench.measure(subject, size, 30, duration) for size in SIZES for subject in subjects
+        ]
+        # With one frame at a time, the latency at 30 Hz bounds the processing time.
+        overload = bench.measure("ours", "720x576", 3000 / rows[0]["first_p50_ms"], duration)
+    return report({"latency": rows, "overload": [overload]}, out / "latency.json")
+
+
+if __name__ == "__main__":
+    typer.run(main)
