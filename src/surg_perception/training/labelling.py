@@ -1,6 +1,7 @@
 """From a dataset's record to an Example, cropped to the field of view as at run time."""
 
 import zlib
+from collections import defaultdict
 from dataclasses import dataclass, replace
 
 import cv2
@@ -27,6 +28,7 @@ from surg_perception.training.mask_tips import read_outline
 from surg_perception.training.recipe import Recipe
 
 KEY_POINT_TYPE = "needle_driver"
+_LEAST_TO_RANK = 5
 _LONGEST_SIDE = 720  # twice the network's: more would only cost memory and alias
 # Grades have no measured density; these spans put them on the scale of rendered smoke.
 _LEVELS = {1: (0.15, DENSE_LEVEL), 2: (DENSE_LEVEL + 0.05, 0.85), None: (0.08, 0.85)}
@@ -51,6 +53,7 @@ class Labelled:
     packed_planes: bytes
     shafts: list[Shaft]
     has_gauze: bool
+    haze: float  # comparable only within one case
 
     def example(self) -> Example:
         image = _cropped(self.record.image(), self.field, cv2.INTER_AREA)
@@ -106,7 +109,31 @@ def label_record(record: Record, types: tuple[str, ...], recipe: Recipe) -> Labe
     )
     shafts = [Shaft(s.value, (s.entry - corner) * scale, s.entry_width * scale) for s in shafts]
     has_gauze = bool((planes[..., GAUZE] == 1).any())
-    return Labelled(record, field, labels, zlib.compress(planes.tobytes(), 1), shafts, has_gauze)
+    packed = zlib.compress(planes.tobytes(), 1)
+    return Labelled(record, field, labels, packed, shafts, has_gauze, _haze(field.crop(image)))
+
+
+def _haze(image: Image) -> float:
+    """Smoke lifts the darkest channel of even the most colourful parts (He et al. 2009)."""
+    small = cv2.resize(image, (88, 64), interpolation=cv2.INTER_AREA)[8:-8, 12:-12]
+    darkest = cv2.erode(small.min(axis=2), np.ones((3, 3), np.uint8))
+    return float(np.percentile(darkest / (small.max(axis=2) + 5.0), 25))
+
+
+def presume_clear(frames: list[Labelled], share: float) -> list[Labelled]:
+    """Without clear examples of a camera, its own paleness is taken for smoke."""
+    cases = defaultdict(list)
+    for index, frame in enumerate(frames):
+        cases[frame.record.row.case].append(index)
+    frames = list(frames)
+    for members in cases.values():
+        unknown = [index for index in members if frames[index].labels.smoke is None]
+        if len(unknown) < max(_LEAST_TO_RANK, len(members) / 2):
+            continue  # what a labeller left out of a labelled case is doubtful
+        for index in sorted(unknown, key=lambda i: frames[i].haze)[: int(share * len(unknown))]:
+            labels = replace(frames[index].labels, smoke=False, level=CLEAR_LEVEL)
+            frames[index] = replace(frames[index], labels=labels)
+    return frames
 
 
 def _inside_view(image: Image, field: FieldOfView) -> Mask:

@@ -17,7 +17,9 @@ _TIP_SIGMA = 1.3  # cells
 _PAIR_CELLS = 128
 
 
-def losses(heads: Heads, batch: Batch, teacher: Heads | None) -> dict[str, Tensor]:
+def losses(
+    heads: Heads, batch: Batch, teacher: Heads | None, taught_smoke: bool
+) -> dict[str, Tensor]:
     cells = batch["planes"][:, CELL_STRIDE // 2 :: CELL_STRIDE, CELL_STRIDE // 2 :: CELL_STRIDE]
     instruments, gauze = _mask_losses(heads, batch, teacher)
     return {
@@ -26,7 +28,7 @@ def losses(heads: Heads, batch: Batch, teacher: Heads | None) -> dict[str, Tenso
         "tips": 0.25 * _tip_loss(heads, batch["tips"], cells, teacher),
         "grouping": 0.7 * _grouping_loss(heads, cells, teacher),
         "types": 0.25 * _type_loss(heads, cells, teacher),
-        "smoke": 0.4 * _smoke_loss(heads, batch, teacher),
+        "smoke": 0.4 * _smoke_loss(heads, batch, teacher if taught_smoke else None),
         "view": 0.25 * _view_loss(heads, batch["view"], teacher),
     }
 

@@ -39,6 +39,9 @@ class Recipe(Settings):
     augmentation: Augmentation = Augmentation()
     coarse_sources: tuple[str, ...] = ()  # their instrument outlines are trusted less
     clear_sources: tuple[str, ...] = ()  # no smoke or gauze, where the manifest does not say
+    # Smoke comes and goes, so this share of an unlabelled case, the least hazy, is taken as clear.
+    presumed_clear: _Chance = 0.6
+    teacher_labels_smoke: bool = True
     leave_out: tuple[str, ...] = ()  # sources or cases
     thresholds: Thresholds = Thresholds()
 

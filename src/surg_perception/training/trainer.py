@@ -24,7 +24,7 @@ from surg_perception.model.network import Heads, Network
 from surg_perception.model.weights import inherit, load_network, save_bundle
 from surg_perception.training.card import draft_card
 from surg_perception.training.checkpoint import CHECKPOINT_FILE, load_checkpoint, save_checkpoint
-from surg_perception.training.labelling import KEY_POINT_TYPE, Labelled, label_record
+from surg_perception.training.labelling import KEY_POINT_TYPE, Labelled, label_record, presume_clear
 from surg_perception.training.losses import losses
 from surg_perception.training.manifest import NOT_AN_INSTRUMENT, Record
 from surg_perception.training.recipe import Recipe
@@ -67,7 +67,8 @@ def train(
     if teacher:
         _check_teacher(teacher, recipe, types)
     with _process_group() as (rank, processes, device):
-        samples = Samples(_label_all(records, recipe, types, rank), recipe, types)
+        frames = presume_clear(_label_all(records, recipe, types, rank), recipe.presumed_clear)
+        samples = Samples(frames, recipe, types)
         torch.manual_seed(recipe.seed)
         network = Network(recipe.architecture, len(types), recipe.pretrained and not start)
         if start:
@@ -92,7 +93,7 @@ def train(
         for step, batch in enumerate(progress, done):
             torch.manual_seed(recipe.seed + step * processes + rank)
             _set_learning_rate(optimizer, recipe, step)
-            terms = _learn(learner, taught_by, optimizer, batch)
+            terms = _learn(learner, taught_by, optimizer, batch, recipe)
             if step % 50 == 0:
                 progress.set_postfix({name: float(term) for name, term in terms.items()}, False)
             if rank == 0 and time.monotonic() - saved > _CHECKPOINT_EVERY_S:
@@ -227,10 +228,11 @@ def _learn(
     teacher: nn.Module | None,
     optimizer: torch.optim.Optimizer,
     batch: dict[str, Tensor],
+    recipe: Recipe,
 ) -> dict[str, Tensor]:
     with torch.no_grad():
         taught = _run(teacher, batch["clean"]) if teacher else None
-    terms = losses(_run(network, batch["image"]), batch, taught)
+    terms = losses(_run(network, batch["image"]), batch, taught, recipe.teacher_labels_smoke)
     optimizer.zero_grad()
     torch.stack(list(terms.values())).sum().backward()
     nn.utils.clip_grad_norm_([p for group in optimizer.param_groups for p in group["params"]], 5.0)

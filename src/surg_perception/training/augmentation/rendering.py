@@ -82,7 +82,8 @@ def add_rendered_tool(example: Example, rng: Generator, types: tuple[str, ...]) 
 
 
 def add_smoke(example: Example, rng: Generator) -> None:
-    if example.view not in ("ok", None):
+    # A camera that is only ever labelled under rendered smoke would itself come to mean smoke.
+    if example.view not in ("ok", None) or example.smoke is None:
         return
     level = rng.uniform(0.03, 0.45) if rng.random() < 0.7 else rng.uniform(0.45, 0.9)
     wisps = rng.uniform(0.1, 0.9) * smooth_noise(rng, (64, 48), rng.uniform(1.5, 5), 4)
