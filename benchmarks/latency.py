@@ -18,7 +18,7 @@ from std_msgs.msg import Header
 from surg_perception.cli.options import BackendOption, OutOption
 from surg_perception.files import require_empty_folder
 from surg_perception.messages.images import Message, seconds
-from surg_perception.messages.results import TOPICS
+from surg_perception.messages.results import topics_for
 from surg_perception.model.bundle import load_bundle
 from surg_perception.ros.isolation import private_domain
 from surg_perception.ros.plan import Options, large_frame_environment, plan_nodes
@@ -41,11 +41,15 @@ class Bench:
     def measure(
         self, subject: str, size: str, rate: float, duration: float = 0, frames: int = 0
     ) -> Row:
-        """A frame is answered when the last of its topics has come. `first` is the first of them."""
+        """A frame is answered when the last of its topics has come. `first` is the earliest."""
         names = {"ours": None, "floor": ["smoke/level"]}.get(
             subject, ["smoke/level", "instruments/mask"]
         )
-        topics = [topic for topic in TOPICS if names is None or topic.name in names]
+        topics = [
+            topic
+            for topic in topics_for(load_bundle().description.tasks)
+            if names is None or topic.name in names
+        ]
         arrivals: dict[float, list[float]] = defaultdict(list)
         answered: dict[float, tuple[float, float]] = {}
         sent: list[float] = []

@@ -3,7 +3,7 @@
 /**/perception:
   ros__parameters:
     backend: auto
-    tasks: [gauze, instruments, smoke]
+    tasks: [gauze, instruments, smoke, scene]
 
 /**/smoke_evacuation:
   ros__parameters:

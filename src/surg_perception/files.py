@@ -24,3 +24,11 @@ def write_picture(path: Path, picture: Image) -> None:
 def require_empty_folder(folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} already holds something; name a new or empty folder")
+
+
+def read_lines(path: Path) -> list[str]:
+    """Those that are not blank, without the spaces round them."""
+    try:
+        return list(filter(None, map(str.strip, path.read_text("utf-8-sig").splitlines())))
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path} is not text in UTF-8") from error

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import cv2
 import numpy as np
@@ -17,11 +16,11 @@ from surg_perception.instruments.instrument import Instrument
 from surg_perception.instruments.pose import Geometry, PoseSettings, with_pose
 from surg_perception.instruments.tracking import InstrumentTracker
 from surg_perception.model.backends import Backend
-from surg_perception.model.bundle import Description
+from surg_perception.model.bundle import Description, Task
+from surg_perception.model.decoding import scene_mask
 from surg_perception.smoke.reading import NO_READING, Smoke, View, read_scene
 
-Task = Literal["gauze", "instruments", "smoke"]
-ALL_TASKS: tuple[Task, ...] = ("gauze", "instruments", "smoke")
+ALL_TASKS: tuple[Task, ...] = ("gauze", "instruments", "smoke", "scene")
 _BLANK_SPREAD = 2.0  # grey levels; even a white-out of smoke varies more
 
 
@@ -43,6 +42,7 @@ class FrameResult:
     instruments: list[Instrument]
     instrument_mask: Mask  # 0 or an instrument's label
     predicted: Sequence[Instrument] = ()  # tracks that this frame does not show
+    scene_mask: Mask | None = None  # None without that head, or without a picture
 
     @classmethod
     def unknown(cls, size: Size, view: View) -> "FrameResult":
@@ -62,7 +62,7 @@ class Pipeline:
     ) -> None:
         self._backend = backend
         self.model = model
-        self.tasks = tasks
+        self.tasks = set(tasks) & set(model.tasks)
         self._field: FieldOfView | None = None
         self._freeze = FreezeDetector()
         self._pose_settings = poses or PoseSettings()
@@ -99,6 +99,8 @@ class Pipeline:
         if "instruments" in self.tasks:
             mask, instruments = find_instruments(outputs, field, self.model, inside[0])
             result = replace(result, instruments=instruments, instrument_mask=mask)
+        if "scene" in self.tasks:
+            result = replace(result, scene_mask=scene_mask(outputs.masks[2:], field))
         if frame.stamp is not None:
             result = self._tracked(result, frame.stamp, picture, field)
         return self._with_poses(result, frame)

@@ -16,7 +16,7 @@ from surg_perception import testing
 from surg_perception.drawing.overlay import Privacy, draw_overlay
 from surg_perception.files import write_picture
 from surg_perception.messages.camera_info import camera_info_message
-from surg_perception.messages.results import TOPICS
+from surg_perception.messages.results import topics_for
 from surg_perception.phantom.endoscope import Endoscope
 from surg_perception.pipeline import FrameResult
 from surg_perception.recordings.compare import read_results
@@ -44,7 +44,7 @@ def test_the_phantom_bag_gives_its_facts_and_the_same_answer_each_time(replayed,
         assert sum(1 for _ in video.decode(video=0)) == 120
 
 
-def test_the_results_bag_reads_with_the_mcap_library_and_rclpy(replayed):
+def test_the_results_bag_reads_with_the_mcap_library_and_rclpy(replayed, bundle):
     with (replayed.folder / "results/results.mcap").open("rb") as file:
         records = list(make_reader(file).iter_messages())
     heard = {}
@@ -53,7 +53,10 @@ def test_the_results_bag_reads_with_the_mcap_library_and_rclpy(replayed):
         message = deserialize_message(record.data, message_class(schema.name))
         heard.setdefault(channel.topic, []).append(message)
     assert len(heard.pop("/gauze/history")[0].sightings) == 1
-    assert set(heard) == {"/replay/insufflator/command", *(f"/{topic.name}" for topic in TOPICS)}
+    assert set(heard) == {
+        "/replay/insufflator/command",
+        *(f"/{topic.name}" for topic in topics_for(bundle.description.tasks)),
+    }
     for line, tools in zip(
         read_results(replayed.folder), heard["/instruments/detections"], strict=True
     ):

@@ -13,7 +13,7 @@ from support.common import BAG, overlap
 
 from surg_msgs.msg import ViewStatus
 from surg_perception.messages.images import decode_image, image_fields, seconds
-from surg_perception.messages.results import SMOKE, TOPICS, VIEW, VIEW_CODES
+from surg_perception.messages.results import SMOKE, VIEW, VIEW_CODES, topics_for
 from surg_perception.recordings.sources import open_recording
 from surg_perception.ros.plan import Options
 from surg_perception.ros.runtime import make
@@ -30,11 +30,14 @@ def test_view_codes_are_the_messages():
     assert {view: getattr(ViewStatus, view.name) for view in View} == VIEW_CODES
 
 
-def test_a_bag_in_and_every_topic_out(graph, phantom):
+def test_a_bag_in_and_every_topic_out(graph, phantom, bundle):
     options = Options(
         source=str(BAG), insufflator="sim", namespace="or1", image="scope", use_sim_time=True
     )
-    heard = {topic.name: graph.listen(topic.type, f"or1/{topic.name}") for topic in TOPICS}
+    heard = {
+        topic.name: graph.listen(topic.type, f"or1/{topic.name}")
+        for topic in topics_for(bundle.description.tasks)
+    }
     heard["overlay"] = graph.listen(IMAGE, "or1/overlay")
     commands = graph.listen("surg_msgs/msg/InsufflatorCommand", "or1/insufflator/command")
     states = graph.listen("surg_msgs/msg/InsufflatorState", "or1/insufflator/state")

@@ -1,5 +1,6 @@
 """Commands that make, judge and compile models."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -10,16 +11,37 @@ from surg_perception.cli.options import (
     ModelOption,
     OutOption,
     needs_extra,
+    note,
     open_pipeline,
 )
 from surg_perception.errors import UserError
-from surg_perception.files import require_empty_folder
+from surg_perception.files import require_empty_folder, write_picture
 from surg_perception.model.backends import open_backend
 from surg_perception.model.bundle import load_bundle
 from surg_perception.ros.plan import config_folder
-from surg_perception.training.manifest import Split, read_dataset
+from surg_perception.training.manifest import Record, Split
 
-DatasetArgument = Annotated[Path, typer.Argument(help="A folder with frames.csv.")]
+DatasetArgument = Annotated[Path, typer.Argument(help="A dataset's folder: see docs/training.md.")]
+
+
+def _read_dataset(folder: Path) -> list[Record]:
+    with needs_extra("evaluate"):
+        from surg_perception.training.datasets.layouts import read_dataset
+        from surg_perception.training.datasets.summary import refuse_copies
+    records = read_dataset(folder)
+    refuse_copies(records)
+    return records
+
+
+def _summarise(records: list[Record], out: Path) -> None:
+    """The pictures go beside the bundle, not in it: bundles get shared."""
+    from surg_perception.training.datasets.summary import contact_sheet, describe
+
+    note(describe(records))
+    sheet = out.resolve().with_name(f"{out.resolve().name}-samples.jpg")
+    if not sheet.exists():
+        write_picture(sheet, contact_sheet(records))
+        note(f"look at {sheet}")
 
 
 def train(
@@ -41,6 +63,7 @@ def train(
         list[str] | None, typer.Option(help="A source or case; may repeat.")
     ] = None,
     workers: Annotated[int | None, typer.Option(min=0, help="Processes that make samples.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only summarise the dataset.")] = False,
 ) -> None:
     """Train a model on the train split. The same command resumes a run that was cut short."""
     from surg_perception.training.recipe import load_recipe
@@ -57,12 +80,19 @@ def train(
         seed=seed,
         leave_out=leave_out or None,
     )
-    records = read_dataset(dataset)
+    records = _read_dataset(dataset)
+    if records and os.environ.get("RANK", "0") == "0":
+        _summarise(records, out)
+    if dry_run:
+        return
     with needs_extra("train"):
         import onnxscript  # noqa: F401 (the export needs it, hours from now)
 
         from surg_perception.training import trainer
-    trainer.train(records, settings, out, load_bundle(teacher) if teacher else None, workers, start)
+    with needs_extra("references"):
+        trainer.train(
+            records, settings, out, load_bundle(teacher) if teacher else None, workers, start
+        )
 
 
 def evaluate(
@@ -82,9 +112,12 @@ def evaluate(
         from surg_perception.training.evaluation import evaluate as evaluation
 
     require_empty_folder(out)
-    records = [record for record in read_dataset(dataset) if record.row.split == split]
-    if not records:
-        raise UserError(f"{dataset} has no frames in the {split} split")
+    everything = _read_dataset(dataset)
+    if not (records := [record for record in everything if record.row.split == split]):
+        present = " or ".join(sorted({record.row.split for record in everything}))
+        raise UserError(
+            f"{dataset} has no {split} split" + f"; give --split {present}" * bool(present)
+        )
     others = {}
     for name, _, folder in (text.partition("=") for text in condition or ()):
         if not folder:
@@ -96,6 +129,27 @@ def evaluate(
         known = (f"{name} {f['value']:.3f}" for name, f in figures if f["value"] is not None)
         print(f"{table} ({groups['all']['frames']} frames): {', '.join(known)}")
     print(f"wrote {out / 'metrics.json'} and {out / 'index.html'}")
+
+
+def extract(
+    recordings: Annotated[list[Path], typer.Argument(help="Videos, bags or frame folders.")],
+    out: OutOption,
+    frames: Annotated[int, typer.Option(min=1, max=1000, help="From each recording.")] = 40,
+    topic: Annotated[str | None, typer.Option(help="The camera's, in a bag with several.")] = None,
+    model: ModelOption = None,
+    backend: BackendOption = "auto",
+) -> None:
+    """Pick varied and doubtful frames, and pre-label them as COCO for correction in CVAT."""
+    from surg_perception.recordings.sources import distinct_names, open_recording
+
+    with needs_extra("evaluate"):
+        from surg_perception.training.datasets import extract as extracting
+
+    require_empty_folder(out)
+    cases = {name: open_recording(path, topic) for name, path in distinct_names(recordings).items()}
+    if not (written := extracting.extract(cases, open_pipeline(model, backend), frames, out)):
+        raise UserError("no frame shows a usable view")
+    print(f"wrote {written} model-labelled frames to {out}")
 
 
 def compile_engine(model: ModelOption = None) -> None:

@@ -13,6 +13,7 @@ from surg_perception.instruments.pose import PoseSettings
 from surg_perception.model.backends import BackendChoice, open_backend
 from surg_perception.model.bundle import load_bundle
 from surg_perception.pipeline import Pipeline
+from surg_perception.smoke import saturation
 
 ModelOption = Annotated[
     Path | None, typer.Option(help="A model bundle's folder.", show_default="the shipped model")
@@ -28,6 +29,8 @@ def note(text: str) -> None:
 def open_pipeline(
     model: Path | None, backend: BackendChoice, poses: PoseSettings | None = None
 ) -> Pipeline:
+    if model == Path(saturation.NAME) and not model.exists():
+        return Pipeline(saturation.SaturationBackend(), saturation.DESCRIPTION)
     bundle = load_bundle(model)
     opened = open_backend(bundle, backend)
     note(opened.describe(bundle))

@@ -32,13 +32,14 @@ def replay(
 ) -> None:
     """Put every frame through the pipeline and the controller. Several get a folder each."""
     from surg_perception.offline import open_replayer
-    from surg_perception.recordings.sources import open_recording
+    from surg_perception.recordings.sources import distinct_names, open_recording
 
     require_empty_folder(out)
     replayer = open_replayer(params_file, model=model, backend=backend, calibration=calibration)
     signal.signal(signal.SIGINT, lambda *_: replayer.interrupted.set())
     status = 0
-    for folder, path in _folders(recordings, out).items():
+    for name, path in distinct_names(recordings).items():
+        folder = out / name if len(recordings) > 1 else out
         try:
             summary = replayer.replay(open_recording(path, topic, right), path.name, folder)
             for cause, count in summary.skipped.most_common():
@@ -60,17 +61,6 @@ def replay(
         if replayer.interrupted.is_set():
             raise typer.Exit(_INTERRUPTED)
     raise typer.Exit(status)
-
-
-def _folders(recordings: list[Path], out: Path) -> dict[Path, Path]:
-    if len(recordings) == 1:
-        return {out: recordings[0]}
-    folders: dict[Path, Path] = {}
-    for path in recordings:
-        stem = path.resolve().name if path.is_dir() else path.stem
-        names = (out / (f"{stem}-{n}" if n > 1 else stem) for n in range(1, len(recordings) + 1))
-        folders[next(name for name in names if name not in folders)] = path
-    return folders
 
 
 def compare(

@@ -56,7 +56,16 @@ def draw_evacuation(canvas: Image, flow_l_per_min: float, reason: str) -> None:
     )
 
 
+def draw_scene(canvas: Image, classes: Mask) -> None:
+    """Class 0 and what is unknown stay as they are."""
+    colours = cv2.applyColorMap(classes * np.uint8(71), cv2.COLORMAP_TURBO)
+    shown = ((classes > 0) & (classes < 255)).view(np.uint8)
+    cv2.copyTo(cv2.addWeighted(canvas, 0.6, colours, 0.4, 0), shown, canvas)
+
+
 def _draw_findings(canvas: Image, result: FrameResult) -> None:
+    if result.scene_mask is not None:
+        draw_scene(canvas, result.scene_mask)
     unit = _unit(canvas)
     for piece in result.gauze:
         tint(canvas, result.gauze_mask, 255, piece.box, GAUZE_COLOUR)

@@ -1,6 +1,6 @@
 """A FrameResult as the messages of each topic."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +9,9 @@ from surg_perception.gauze.pieces import GauzePiece
 from surg_perception.instruments.instrument import Instrument
 from surg_perception.messages.images import Factory, Message, image_fields
 from surg_perception.messages.poses import pose_message, pose_with_covariance
-from surg_perception.pipeline import FrameResult, Task
+from surg_perception.model.bundle import Task
+from surg_perception.model.decoding import NO_CLASS
+from surg_perception.pipeline import FrameResult
 from surg_perception.smoke.reading import View
 
 MESSAGES_VERSION = 1  # of surg_msgs' fields, as bags store them
@@ -29,6 +31,7 @@ class Context:
     make: Factory
     header: Message
     sender_id: str
+    scene_classes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -103,6 +106,16 @@ def _instrument_mask(result: FrameResult, context: Context) -> dict[str, object]
     return image_fields(result.instrument_mask, context.header)
 
 
+def _scene_mask(result: FrameResult, context: Context) -> dict[str, object]:
+    if result.scene_mask is None:
+        return image_fields(np.full_like(result.gauze_mask, NO_CLASS), context.header)
+    return image_fields(result.scene_mask, context.header)
+
+
+def _scene_classes(_result: FrameResult, context: Context) -> dict[str, object]:
+    return {"names": list(context.scene_classes)}
+
+
 SMOKE = Topic("smoke/level", "surg_msgs/msg/SmokeLevel", "smoke", _smoke)
 VIEW = Topic("view/status", "surg_msgs/msg/ViewStatus", None, _view)
 # In the order of sending: what a control loop waits for goes before the large masks.
@@ -114,4 +127,10 @@ TOPICS = (
     Topic("gauze/detections", "surg_msgs/msg/GauzeArray", "gauze", _gauze),
     Topic("instruments/mask", "sensor_msgs/msg/Image", "instruments", _instrument_mask),
     Topic("gauze/mask", "sensor_msgs/msg/Image", "gauze", _gauze_mask),
+    Topic("scene/classes", "surg_msgs/msg/SceneClasses", "scene", _scene_classes),
+    Topic("scene/mask", "sensor_msgs/msg/Image", "scene", _scene_mask),
 )
+
+
+def topics_for(tasks: Collection[Task]) -> list[Topic]:
+    return [topic for topic in TOPICS if topic.task is None or topic.task in tasks]

@@ -4,7 +4,7 @@ import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -22,12 +22,30 @@ _Side = Annotated[int, Field(ge=64, le=2048, multiple_of=32)]
 _Share = Annotated[float, Field(gt=0, lt=1)]
 # A bare timm name: with a prefix such as "hf-hub:", loading a bundle would reach the network.
 _TimmName = Annotated[str, Field(pattern=r"^[\w.]+$")]
+Task = Literal["gauze", "instruments", "smoke", "scene"]
+Method = Literal[
+    "ours",
+    "unet",
+    "deeplabv3plus",
+    "upernet",
+    "hrnetv2",
+    "cells",
+    "classifier",
+    "maskrcnn",
+    "retinanet",
+]
 
 
 class Architecture(Settings):
+    method: Method = "ours"  # the others are the papers'
     encoder: _TimmName = "mobilenetv3_large_100.ra_in1k"
     foundation: _TimmName | None = None
     input_size: tuple[_Side, _Side] = (352, 256)
+
+    @property
+    def is_detector(self) -> bool:
+        """These have no ONNX form."""
+        return self.method in ("maskrcnn", "retinanet")
 
 
 class Thresholds(Settings):
@@ -48,6 +66,8 @@ class Description(Settings):
     name: str
     architecture: Architecture
     instrument_types: tuple[str, ...] = Field(min_length=1)
+    tasks: tuple[Task, ...] = ("gauze", "instruments", "smoke")
+    scene_classes: tuple[str, ...] = Field((), max_length=255)
     thresholds: Thresholds = Thresholds()
     training_sources: tuple[str, ...] = ()
     sha256: dict[str, str] = Field(default_factory=dict)
@@ -67,10 +87,10 @@ class Bundle:
         return self.folder / ONNX_FILE
 
 
-def checksums(folder: Path) -> dict[str, str]:
+def checksums(folder: Path, architecture: Architecture) -> dict[str, str]:
     return {
         name: hashlib.sha256((folder / name).read_bytes()).hexdigest()
-        for name in (WEIGHTS_FILE, ONNX_FILE)
+        for name in ([WEIGHTS_FILE] if architecture.is_detector else [WEIGHTS_FILE, ONNX_FILE])
     }
 
 
@@ -85,7 +105,7 @@ def load_bundle(folder: Path | None = None) -> Bundle:
                 f"model {folder} has format version {version}; this release reads {FORMAT_VERSION}"
             )
         description = Description.model_validate(fields)
-        found = checksums(folder)
+        found = checksums(folder, description.architecture)
     except OSError as error:
         raise UserError(f"model {folder}: {one_line(error)}") from error
     except ValueError as error:

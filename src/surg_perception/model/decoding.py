@@ -8,6 +8,7 @@ import numpy as np
 from surg_perception.arrays import Box, Floats, Mask, size_of
 from surg_perception.camera.field_of_view import FieldOfView
 
+NO_CLASS = 255
 SURE_LOGIT = 4.0  # clipped to this, touching regions meet halfway and leave no gap
 
 
@@ -54,6 +55,15 @@ def scale_up(
             x, y, width, height = cv2.boundingRect(patch)
             regions.append(Region(label, (x0 + x, y0 + y, x0 + x + width, y0 + y + height), area))
     return mask, regions
+
+
+def scene_mask(logits: Floats, field: FieldOfView) -> Mask:
+    """Each pixel's class, at the frame's size."""
+    doubled = [cv2.resize(plane, None, fx=2, fy=2) for plane in logits]
+    classes = np.argmax(doubled, axis=0).astype(np.uint8)
+    mask = np.full(field.frame_size[::-1], NO_CLASS, np.uint8)
+    field.crop(mask)[:] = cv2.resize(classes, field.size, interpolation=cv2.INTER_NEAREST_EXACT)
+    return mask
 
 
 def spread(labels: Mask) -> Mask:

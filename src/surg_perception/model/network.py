@@ -99,7 +99,13 @@ class Network(nn.Module):
     mean: Tensor
     scale: Tensor
 
-    def __init__(self, architecture: Architecture, types: int, pretrained: bool = False) -> None:
+    def __init__(
+        self,
+        architecture: Architecture,
+        types: int,
+        scene_classes: int = 0,
+        pretrained: bool = False,
+    ) -> None:
         super().__init__()
         encoder: Any = timm.create_model(
             architecture.encoder,
@@ -142,6 +148,11 @@ class Network(nn.Module):
         self.scene_head = nn.Sequential(
             nn.Linear(sum(widths), 128), nn.ReLU(), nn.Linear(128, 2 + len(VIEW_CLASSES))
         )
+        self.segment_head = None
+        if scene_classes:
+            self.segment_head = nn.Sequential(
+                _convolution(fine + middle, 64, 3), nn.Conv2d(64, scene_classes, 1)
+            )
         with torch.no_grad():  # most of a picture is tissue
             assert self.fine_head.bias is not None
             self.fine_head.bias[:8] = -2.5
@@ -164,8 +175,12 @@ class Network(nn.Module):
             from_above = _doubled(self.narrow[index](levels[index + 1]))
             levels[index] = self.blend[index](levels[index] + from_above)
         fine = self.fine_head(levels[0])
+        masks = functional.pixel_shuffle(fine[:, :8], 2)
+        if self.segment_head is not None:
+            classes = self.segment_head(torch.cat([levels[0], _doubled(levels[1])], 1))
+            masks = torch.cat([masks, _doubled(classes)], 1)
         return Heads(
-            masks=functional.pixel_shuffle(fine[:, :8], 2),
+            masks=masks,
             tips=fine[:, 8:9],
             embedding=fine[:, 9:] + _doubled(self.embedding_head(levels[1])),
             types=_doubled(_doubled(self.type_head(levels[2]))),

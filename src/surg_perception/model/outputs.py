@@ -14,7 +14,7 @@ VIEW_CLASSES = ("ok", "obstructed", "no_picture", "out_of_body")
 class Outputs(NamedTuple):
     """Float32 arrays for an input of H x W. All but the embedding are logits."""
 
-    masks: Floats  # (2, H/2, W/2): instrument, gauze
+    masks: Floats  # (2 + classes, H/2, W/2): instrument, gauze, then any classes of the scene
     tips: Floats  # (1, H/4, W/4): a peak at each instrument's tip
     embedding: Floats  # (E, H/4, W/4): cells of one instrument lie within 1 of each other
     types: Floats  # (types, H/4, W/4): meaningful on an instrument's head

@@ -8,6 +8,7 @@ from pathlib import Path
 import onnx
 import torch
 from safetensors.torch import load_file, save
+from torch import nn
 
 from surg_perception.model.bundle import (
     DESCRIPTION_FILE,
@@ -21,14 +22,22 @@ from surg_perception.model.bundle import (
 from surg_perception.model.network import Heads, Network
 
 
-def load_network(bundle: Bundle) -> Network:
-    description = bundle.description
-    network = Network(description.architecture, len(description.instrument_types))
+def build_network(description: Description, pretrained: bool = False) -> nn.Module:
+    if description.architecture.method == "ours":
+        counts = len(description.instrument_types), len(description.scene_classes)
+        return Network(description.architecture, *counts, pretrained)
+    from surg_perception.model.references import build_reference  # needs the `references` extra
+
+    return build_reference(description, pretrained)
+
+
+def load_network(bundle: Bundle) -> nn.Module:
+    network = build_network(bundle.description)
     network.load_state_dict(load_file(bundle.weights))
     return network.eval()
 
 
-def inherit(network: Network, parent: Bundle) -> None:
+def inherit(network: nn.Module, parent: Bundle) -> None:
     """Take the parent's weights. Heads that have grown keep their new rows."""
     ours = network.state_dict()
     for name, tensor in load_file(parent.weights).items():
@@ -36,7 +45,7 @@ def inherit(network: Network, parent: Bundle) -> None:
             (ours[name][: len(tensor)] if tensor.dim() else ours[name]).copy_(tensor)
 
 
-def save_bundle(network: Network, description: Description, folder: Path) -> None:
+def save_bundle(network: nn.Module, description: Description, folder: Path) -> None:
     # Half precision halves the file. Vectors stay whole: a tiny variance would round to zero.
     weights = {
         name: (tensor.half() if tensor.dim() > 1 and name != "scale" else tensor).cpu().contiguous()
@@ -45,12 +54,15 @@ def save_bundle(network: Network, description: Description, folder: Path) -> Non
     (folder / WEIGHTS_FILE).write_bytes(save(weights))
     rounded = copy.deepcopy(network).cpu().eval()
     rounded.load_state_dict(weights)
-    _export_onnx(rounded, description.architecture, folder / ONNX_FILE)
-    description = description.model_copy(update={"sha256": checksums(folder)})
+    if not description.architecture.is_detector:
+        _export_onnx(rounded, description.architecture, folder / ONNX_FILE)
+    description = description.model_copy(
+        update={"sha256": checksums(folder, description.architecture)}
+    )
     (folder / DESCRIPTION_FILE).write_text(description.model_dump_json(indent=2) + "\n")
 
 
-def _export_onnx(network: Network, architecture: Architecture, path: Path) -> None:
+def _export_onnx(network: nn.Module, architecture: Architecture, path: Path) -> None:
     width, height = architecture.input_size
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings():

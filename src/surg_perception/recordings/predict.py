@@ -12,7 +12,7 @@ from surg_perception.messages.json_results import result_object
 from surg_perception.pipeline import Frame, Pipeline
 from surg_perception.recordings.stills import pictures_in
 
-_ENDINGS = ("_gauze.png", "_instruments.png", ".json")
+_ENDINGS = ("_gauze.png", "_instruments.png", "_scene.png", ".json")
 
 
 def plan_outputs(inputs: Sequence[Path], out: Path) -> dict[Path, Path]:
@@ -41,10 +41,14 @@ def predict(plan: dict[Path, Path], pipeline: Pipeline) -> list[str]:
             skipped.append(one_line(error))
             continue
         result = pipeline.process(Frame(image))
-        gauze, instruments, summary = _files(stem)
+        gauze, instruments, scene, summary = _files(stem)
         write_picture(gauze, result.gauze_mask)
         write_picture(instruments, result.instrument_mask)
-        summary.write_text(json.dumps(result_object(result)) + "\n")
+        found = result_object(result)
+        if result.scene_mask is not None:
+            write_picture(scene, result.scene_mask)
+            found["scene_classes"] = pipeline.model.scene_classes
+        summary.write_text(json.dumps(found) + "\n")
     return skipped
 
 

@@ -55,8 +55,7 @@ class Replayer:
         with ExitStack() as stack:
             lines = stack.enter_context((out / RESULTS_FILE).open("x"))
             video = stack.enter_context(closing(VideoWriter(out / VIDEO_FILE)))
-            bag = ResultsBag(out / BAG_FOLDER, set(pipeline.tasks))
-            stack.callback(bag.close, pipeline.gauze_tracker)
+            bag = stack.enter_context(closing(ResultsBag(out / BAG_FOLDER, pipeline)))
             for index, recorded in enumerate(self._frames(recording, summary)):
                 try:
                     frame = Frame(recorded.decode(), recorded.stamp, self._geometry(recorded, rig))

@@ -28,3 +28,12 @@ def open_recording(path: Path, topic: str | None = None, right: str | None = Non
     if right == SIDE_BY_SIDE:
         return split(left)
     return paired(left, open_recording(Path(right))) if right else left
+
+
+def distinct_names(paths: list[Path]) -> dict[str, Path]:
+    named: dict[str, Path] = {}
+    for path in paths:
+        stem = path.resolve().name if path.is_dir() else path.stem
+        names = (f"{stem}-{n}" if n > 1 else stem for n in range(1, len(paths) + 1))
+        named[next(name for name in names if name not in named)] = path
+    return named

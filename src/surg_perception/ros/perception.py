@@ -15,7 +15,7 @@ from surg_perception.errors import FrameError, one_line
 from surg_perception.gauze.tracking import NOTICE
 from surg_perception.messages import gauze_history
 from surg_perception.messages.images import IMAGE_TYPE, Message, decode_image, image_fields, seconds
-from surg_perception.messages.results import SMOKE, TOPICS, VIEW, Context, Topic
+from surg_perception.messages.results import SMOKE, TOPICS, VIEW, Context, Topic, topics_for
 from surg_perception.model.backends import open_backend
 from surg_perception.model.bundle import load_bundle
 from surg_perception.pipeline import Frame, FrameResult, Pipeline
@@ -44,16 +44,15 @@ class PerceptionNode(BaseNode[PerceptionSettings]):
         self._pipeline = Pipeline(
             self._backend.backend, bundle.description, settings.tasks, settings
         )
+        tasks = self._pipeline.tasks
         self._outputs = {
-            topic: self.publisher(topic.type, topic.name)
-            for topic in TOPICS
-            if topic.task in (None, *settings.tasks)
+            topic: self.publisher(topic.type, topic.name) for topic in topics_for(tasks)
         }
         self._overlay = self.publisher(IMAGE_TYPE, "overlay")
         self._privacy = Privacy(settings.blank_out_of_body)
-        self._poses = PoseOutputs(self) if "instruments" in settings.tasks else None
+        self._poses = PoseOutputs(self) if "instruments" in tasks else None
         self._tracking = threading.Lock()  # the gauze history is reset from this thread
-        if "gauze" in settings.tasks:
+        if "gauze" in tasks:
             self._history = self.publisher(gauze_history.TYPE, gauze_history.TOPIC)
             self._history_messages = gauze_history.HistoryMessages(make)
             self.every(1.0, self._publish_history)
@@ -131,7 +130,7 @@ class PerceptionNode(BaseNode[PerceptionSettings]):
 
     def _publish(self, result: FrameResult, header: Message, topics: tuple[Topic, ...]) -> None:
         self._view = result.view
-        context = Context(make, header, self.sender_id)
+        context = Context(make, header, self.sender_id, self._pipeline.model.scene_classes)
         for topic in topics:
             publisher = self._outputs.get(topic)
             if publisher is not None and publisher.get_subscription_count():

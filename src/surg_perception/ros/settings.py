@@ -7,14 +7,17 @@ from surg_perception.evacuation.settings import ControllerSettings
 from surg_perception.evacuation.simulator import SimulatorSettings
 from surg_perception.instruments.pose import PoseSettings
 from surg_perception.model.backends import BackendChoice
-from surg_perception.pipeline import ALL_TASKS, Task
+from surg_perception.model.bundle import Task
+from surg_perception.pipeline import ALL_TASKS
 from surg_perception.settings import Settings
 
 
 class PerceptionSettings(PoseSettings, RigSettings):
     model: str = Field("", description="A model bundle's folder. Empty: the shipped model.")
     backend: BackendChoice = Field("auto", description="What runs the network.")
-    tasks: tuple[Task, ...] = Field(ALL_TASKS, min_length=1, description="What is published.")
+    tasks: tuple[Task, ...] = Field(
+        ALL_TASKS, min_length=1, description="What is published, if the model has it."
+    )
     camera_timeout_s: float = Field(
         1.0, ge=0.1, le=10, description="Silence after which the view is published as no picture."
     )

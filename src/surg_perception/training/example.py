@@ -25,6 +25,7 @@ class Example:
     level: tuple[float, float] = UNKNOWN_LEVEL  # the least and most that it may be
     view: str | None = None
     outline_weight: float = 1.0
+    scene: Mask | None = None
 
     @classmethod
     def empty(cls, image: Image) -> "Example":
@@ -48,6 +49,8 @@ class Example:
         self.planes.view(np.uint32)[where, 0] = np.array(
             [instrument, gauze, IGNORE, region], np.uint8
         ).view(np.uint32)[0]
+        if self.scene is not None:
+            self.scene[where] = IGNORE
         for value, tip in list(self.tips.items()):
             if self.shows(tip) and where[int(tip[1]), int(tip[0])]:
                 del self.tips[value]

@@ -53,13 +53,20 @@ class Labelled:
     packed_planes: bytes
     shafts: list[Shaft]
     has_gauze: bool
+    packed_scene: bytes
     haze: float  # comparable only within one case
 
     def example(self) -> Example:
         image = _cropped(self.record.image(), self.field, cv2.INTER_AREA)
         planes = np.frombuffer(bytearray(zlib.decompress(self.packed_planes)), np.uint8)
         planes = planes.reshape(*image.shape[:2], 4)
-        return replace(self.labels, image=image, planes=planes, tips=dict(self.labels.tips))
+        scene = None
+        if self.packed_scene:
+            scene = np.frombuffer(zlib.decompress(self.packed_scene), np.uint8).reshape(
+                image.shape[:2]
+            )
+        tips = dict(self.labels.tips)
+        return replace(self.labels, image=image, planes=planes, tips=tips, scene=scene)
 
 
 def _cropped(picture: Image, field: FieldOfView, interpolation: int) -> Image:
@@ -104,13 +111,19 @@ def label_record(record: Record, types: tuple[str, ...], recipe: Recipe) -> Labe
         {value: (tip - corner) * scale for value, tip in example.tips.items()},
         row.smoke,
         level,
-        row.view or ("ok" if instruments is not None or row.smoke else None),
+        row.view or ("ok" if instruments is not None or row.smoke or row.scene else None),
         example.outline_weight,
     )
     shafts = [Shaft(s.value, (s.entry - corner) * scale, s.entry_width * scale) for s in shafts]
     has_gauze = bool((planes[..., GAUZE] == 1).any())
     packed = zlib.compress(planes.tobytes(), 1)
-    return Labelled(record, field, labels, packed, shafts, has_gauze, _haze(field.crop(image)))
+    scene = b""
+    if (row.scene or recipe.scene_from_parts) and (
+        classes := record.scene_mask(example.size)
+    ) is not None:
+        scene = zlib.compress(_cropped(classes, field, cv2.INTER_NEAREST_EXACT).tobytes(), 1)
+    haze = _haze(field.crop(image))
+    return Labelled(record, field, labels, packed, shafts, has_gauze, scene, haze)
 
 
 def _haze(image: Image) -> float:
@@ -175,10 +188,14 @@ def _label_key_points(example: Example, record: Record, types: tuple[str, ...]) 
     plane = example.planes[..., INSTRUMENTS]
     cells = np.argwhere((plane > 0) & (plane < ANONYMOUS))
     for head in (row.head for row in record.tips):
-        if not len(cells) or np.isnan(head).any():
+        if not len(cells) or np.isnan(tip := head[:2].mean(axis=0)).any():
             continue
-        value = int(plane[tuple(cells[np.linalg.norm(cells - head[2, ::-1], axis=1).argmin()])])
-        example.tips[value] = head[:2].mean(axis=0)
+        hinged = np.isfinite(head[2]).all()
+        anchor = head[2] if hinged else tip
+        value = int(plane[tuple(cells[np.linalg.norm(cells - anchor[::-1], axis=1).argmin()])])
+        example.tips[value] = tip
+        if not hinged:
+            continue
         # Masks projected from a robot's joints miss the jaws; the key points say where they are.
         jaws = [head[[0, 2, 1]].astype(np.int32)]
         near, on = np.zeros((2, *plane.shape), np.uint8)

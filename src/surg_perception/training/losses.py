@@ -22,7 +22,8 @@ def losses(
 ) -> dict[str, Tensor]:
     cells = batch["planes"][:, CELL_STRIDE // 2 :: CELL_STRIDE, CELL_STRIDE // 2 :: CELL_STRIDE]
     instruments, gauze = _mask_losses(heads, batch, teacher)
-    return {
+    scene = {"scene": scene_loss(heads, batch, teacher)} if heads.masks.shape[1] > 2 else {}
+    return scene | {
         "instruments": 1.5 * instruments,
         "gauze": gauze,
         "tips": 0.25 * _tip_loss(heads, batch["tips"], cells, teacher),
@@ -48,7 +49,7 @@ def _binary(logits: Tensor, target: Tensor) -> Tensor:
     return functional.binary_cross_entropy_with_logits(logits, target, reduction="none")
 
 
-def _full_size(masks: Tensor) -> Tensor:
+def full_size(masks: Tensor) -> Tensor:
     return functional.interpolate(masks, scale_factor=2.0, mode="bilinear")
 
 
@@ -58,10 +59,10 @@ def _on_instrument(heads: Heads) -> Tensor:
 
 def _mask_losses(heads: Heads, batch: Batch, teacher: Heads | None) -> tuple[Tensor, Tensor]:
     labels = batch["planes"][..., :2].permute(0, 3, 1, 2).contiguous()
-    taught = _full_size(teacher.masks).sigmoid() if teacher else None
+    taught = full_size(teacher.masks[:, :2]).sigmoid() if teacher else None
     target, weight = _filled((labels > 0).float(), labels != IGNORE, taught)
     weight[:, 0] *= batch["outline_weight"][:, None, None]
-    logits = _full_size(heads.masks).contiguous()
+    logits = full_size(heads.masks[:, :2]).contiguous()
     entropy = (_binary(logits, target) * weight).sum((0, 2, 3)) / weight.sum((0, 2, 3)).clamp(min=1)
     found = logits.sigmoid() * weight
     shared, total = (found * target).sum((2, 3)), (found + target * weight).sum((2, 3))
@@ -136,17 +137,31 @@ def _type_loss(heads: Heads, cells: Tensor, teacher: Heads | None) -> Tensor:
     return _mean(entropy, weight / (weight.sum((1, 2), keepdim=True) + 30))
 
 
-def _smoke_loss(heads: Heads, batch: Batch, teacher: Heads | None) -> Tensor:
-    taught = teacher.smoke.sigmoid() if teacher else None
+def scene_loss(heads: Heads, batch: Batch, teacher: Heads | None) -> Tensor:
+    labels = batch["scene"].long()
+    if teacher and teacher.masks.shape == heads.masks.shape:
+        labels = torch.where(labels == IGNORE, full_size(teacher.masks[:, 2:]).argmax(1), labels)
+    logits = full_size(heads.masks[:, 2:])
+    entropy = functional.cross_entropy(logits, labels, ignore_index=IGNORE, reduction="none")
+    # Rare classes count for more, as they do in the mean IoU.
+    counts = torch.bincount(labels.flatten(), minlength=IGNORE + 1).clamp(min=100)
+    weight = counts[labels] ** -0.35 * (labels != IGNORE)
+    return _mean(entropy, 1000 * weight)
+
+
+def presence_loss(heads: Heads, batch: Batch, teacher: Heads | None) -> Tensor:
     smoke = batch["smoke"].float()
-    target, weight = _filled(
-        0.01 + 0.98 * smoke, smoke >= 0, None if taught is None else taught[:, 0]
-    )
+    taught = teacher.smoke[:, 0].sigmoid() if teacher else None
+    target, weight = _filled(0.01 + 0.98 * smoke, smoke >= 0, taught)
+    return _mean(_binary(heads.smoke[:, 0], target), weight)
+
+
+def _smoke_loss(heads: Heads, batch: Batch, teacher: Heads | None) -> Tensor:
     # A level is known only to lie in a span; inside it, the network's or the teacher's word stands.
-    guess = heads.smoke[:, 1].detach().sigmoid() if taught is None else taught[:, 1]
+    guess = (teacher or heads).smoke[:, 1].detach().sigmoid()
     level = guess.clamp(batch["level"][:, 0], batch["level"][:, 1])
     level_loss = _binary(heads.smoke[:, 1], level) - _binary(level.logit(1e-4), level)
-    return _mean(_binary(heads.smoke[:, 0], target), weight) + 4 * level_loss.mean()
+    return presence_loss(heads, batch, teacher) + 4 * level_loss.mean()
 
 
 def _view_loss(heads: Heads, view: Tensor, teacher: Heads | None) -> Tensor:

@@ -1,9 +1,10 @@
 """A dataset folder: frames.csv, and optionally boxes.csv and tips.csv. Empty means unknown."""
 
 import csv
+import re
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
@@ -13,18 +14,24 @@ from pydantic import BaseModel, Field, ValidationError
 
 from surg_perception.arrays import Floats, Image, Mask, Size, size_of
 from surg_perception.errors import UserError, one_line
-from surg_perception.files import read_picture
+from surg_perception.files import read_lines, read_picture
 
 Split = Literal["train", "val", "test"]
 IGNORE = 255
 NOT_AN_INSTRUMENT = "specimen_bag"
+CLASSES_FILE = "classes.txt"
+PARTS = ("background", "shaft", "jaws")
 
 
-class _Row(BaseModel, frozen=True, allow_inf_nan=False, extra="forbid"):
+class Row(BaseModel, frozen=True, allow_inf_nan=False, extra="forbid"):
+    """A line of a CSV file."""
+
+
+class _ImageRow(Row, frozen=True):
     image: str
 
 
-class FrameRow(_Row, frozen=True):
+class FrameRow(_ImageRow, frozen=True):
     source: str
     case: str
     split: Split
@@ -32,6 +39,7 @@ class FrameRow(_Row, frozen=True):
     instruments_kind: Literal["instances", "binary"] = "binary"
     instruments_by: str = "unknown"
     parts: str | None = None
+    scene: str | None = None
     gauze: str | None = None
     gauze_by: str = "unknown"
     smoke: bool | None = None
@@ -40,7 +48,7 @@ class FrameRow(_Row, frozen=True):
     view: Literal["ok", "obstructed", "no_picture", "out_of_body"] | None = None
 
 
-class BoxRow(_Row, frozen=True):
+class BoxRow(_ImageRow, frozen=True):
     """A box round an instrument's head."""
 
     type: str
@@ -50,8 +58,8 @@ class BoxRow(_Row, frozen=True):
     y1: float
 
 
-class TipRow(_Row, frozen=True, extra="ignore"):
-    """Key points of a needle driver."""
+class TipRow(_ImageRow, frozen=True, extra="ignore"):
+    """A tip. With its hinge, the key points of a needle driver."""
 
     jaw_a_x: float | None = None
     jaw_a_y: float | None = None
@@ -80,20 +88,40 @@ class Record:
     row: FrameRow
     boxes: list[BoxRow]
     tips: list[TipRow]
+    # For the names in `row` that are not plain files in `folder`: what draws or decodes each.
+    made: Mapping[str, Callable[[], Image]] = field(default_factory=dict)
+    scene_classes: tuple[str, ...] = ()
+
+    def require_files(self) -> None:
+        row = self.row
+        for name in (row.image, row.instruments, row.gauze, row.scene, row.parts):
+            if name not in (None, "none", *self.made) and not (self.folder / str(name)).is_file():
+                raise UserError(f"{self.folder / str(name)} is missing")
 
     def image(self) -> Image:
-        return read_picture(self.folder / self.row.image)
+        return self._read(self.row.image, cv2.IMREAD_COLOR)
 
     def instrument_mask(self, size: Size) -> Mask | None:
         return self._mask(self.row.instruments, size) if self.row.instruments else None
 
     def gauze_mask(self, size: Size) -> Mask | None:
-        if self.row.gauze == "none":
-            return np.zeros(size[::-1], np.uint8)
         return self._mask(self.row.gauze, size) if self.row.gauze else None
 
+    def scene_mask(self, size: Size) -> Mask | None:
+        if not (name := self.row.scene or self.row.parts):
+            return None
+        mask = self._mask(name, size)
+        if mask[mask != IGNORE].max(initial=0) >= len(self.scene_classes):
+            raise UserError(f"{name} has a value past the {len(self.scene_classes)} classes")
+        return mask
+
+    def _read(self, name: str, flags: int) -> Image:
+        return self.made[name]() if name in self.made else read_picture(self.folder / name, flags)
+
     def _mask(self, name: str, size: Size) -> Mask:
-        mask = read_picture(self.folder / name, cv2.IMREAD_UNCHANGED)
+        if name == "none":
+            return np.zeros(size[::-1], np.uint8)
+        mask = self._read(name, cv2.IMREAD_UNCHANGED)
         if mask.ndim != 2 or mask.dtype != np.uint8:
             raise UserError(f"{name}: a mask must be an 8-bit grey picture")
         if size_of(mask) != size:
@@ -101,48 +129,63 @@ class Record:
         return mask
 
 
-_RowType = TypeVar("_RowType", bound=_Row)
+_RowType = TypeVar("_RowType", bound=Row)
+_ImageRowType = TypeVar("_ImageRowType", bound=_ImageRow)
 
 
-def read_dataset(folder: Path) -> list[Record]:
-    frames = list(_read_rows(folder / "frames.csv", FrameRow))
-    _refuse_leaks(frames)
+def read_manifest(folder: Path) -> list[Record]:
+    frames = list(read_rows(folder / "frames.csv", FrameRow))
     images = {row.image for row in frames}
     boxes = _by_image(folder / "boxes.csv", BoxRow, images)
     tips = _by_image(folder / "tips.csv", TipRow, images)
-    return [Record(folder, row, boxes[row.image], tips[row.image]) for row in frames]
+    named = tuple(read_lines(folder / CLASSES_FILE)) if any(row.scene for row in frames) else ()
+    return [
+        Record(folder, row, boxes[row.image], tips[row.image], {}, _classes(row, named))
+        for row in frames
+    ]
 
 
-def _read_rows(path: Path, kind: type[_RowType]) -> Iterator[_RowType]:
+def _classes(row: FrameRow, named: tuple[str, ...]) -> tuple[str, ...]:
+    return named if row.scene else PARTS if row.parts else ()
+
+
+def read_rows(path: Path, kind: type[_RowType]) -> Iterator[_RowType]:
+    """As spreadsheets save them: with commas, semicolons or tabs, and padded with empty cells."""
+    lines = read_lines(path)
     try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            reader = csv.reader(file, skipinitialspace=True)
-            columns = [name.strip().lower() for name in next(reader, [])]
-            if "image" not in columns:
-                raise UserError(f"{path}: line 1 must name the columns, with commas between them")
-            for cells in reader:
-                named = zip(columns, map(str.strip, cells), strict=False)
-                if fields := {name: cell for name, cell in named if cell}:
-                    yield kind.model_validate(fields)
+        delimiter = csv.Sniffer().sniff("".join(lines[:1]), ",;\t").delimiter
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        columns = [name.strip().lower() for name in next(reader)]
+        for cells in reader:
+            named = zip(columns, map(str.strip, cells), strict=False)
+            if fields := {name: _cell(cell) for name, cell in named if cell and name != "notes"}:
+                yield kind.model_validate(fields)
     except ValidationError as error:
-        raise UserError(f"{path}, line {reader.line_num}: {one_line(error)}") from error
-    except (UnicodeDecodeError, csv.Error) as error:
-        raise UserError(f"{path} is not CSV in UTF-8: {one_line(error)}") from error
+        raise UserError(f"{path}, row {reader.line_num}: {one_line(error)}") from error
+    except csv.Error as error:
+        raise UserError(f"{path}: its first line must name the columns") from error
 
 
-def _by_image(path: Path, kind: type[_RowType], images: set[str]) -> dict[str, list[_RowType]]:
-    rows: dict[str, list[_RowType]] = defaultdict(list)
-    for row in _read_rows(path, kind) if path.exists() else ():
+def _cell(text: str) -> str:
+    """Without Windows' backslashes, or a decimal comma."""
+    return re.sub(r"^(-?\d+),(\d+)$", r"\1.\2", text.replace("\\", "/"))
+
+
+def _by_image(
+    path: Path, kind: type[_ImageRowType], images: set[str]
+) -> dict[str, list[_ImageRowType]]:
+    rows: dict[str, list[_ImageRowType]] = defaultdict(list)
+    for row in read_rows(path, kind) if path.exists() else ():
         if row.image not in images:
             raise UserError(f"{path} names {row.image}, which is not in frames.csv")
         rows[row.image].append(row)
     return rows
 
 
-def _refuse_leaks(frames: list[FrameRow]) -> None:
+def refuse_leaks(records: list[Record]) -> None:
     for column in ("case", "image"):
         splits: dict[str, str] = {}
-        for row in frames:
+        for row in (record.row for record in records):
             name = getattr(row, column)
             if splits.setdefault(name, row.split) != row.split:
                 raise UserError(f"{column} {name} is in both {splits[name]} and {row.split}")

@@ -16,6 +16,7 @@ _Chance = Annotated[float, Field(ge=0, le=1)]
 class Augmentation(Settings):
     """The share of samples that get each treatment."""
 
+    composites: bool = True  # False leaves only the camera's effects, turns and zooms
     camera_effects: _Chance = 0.85
     pasted_instruments: _Chance = 0.35
     pasted_gauze: _Chance = 0.17
@@ -42,6 +43,7 @@ class Recipe(Settings):
     # Smoke comes and goes, so this share of an unlabelled case, the least hazy, is taken as clear.
     presumed_clear: _Chance = 0.6
     teacher_labels_smoke: bool = True
+    scene_from_parts: bool = False  # train the scene head on the manifest's `parts`
     leave_out: tuple[str, ...] = ()  # sources or cases
     thresholds: Thresholds = Thresholds()
 

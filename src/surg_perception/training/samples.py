@@ -16,6 +16,7 @@ from surg_perception.training.augmentation.unusable_views import spoil
 from surg_perception.training.augmentation.warping import reframe, round_view
 from surg_perception.training.example import Example
 from surg_perception.training.labelling import Labelled
+from surg_perception.training.manifest import IGNORE
 from surg_perception.training.recipe import Recipe
 
 MOST_TIPS = 8
@@ -30,6 +31,7 @@ _SHARES: tuple[tuple[float, Callable[[Labelled], bool]], ...] = (
     (0.03, lambda frame: bool(frame.record.tips)),
     (0.08, lambda frame: frame.labels.smoke is True),
     (0.04, lambda frame: frame.labels.view not in ("ok", None)),
+    (0.6, lambda frame: bool(frame.packed_scene)),
 )
 
 
@@ -42,6 +44,7 @@ class Sample(NamedTuple):
     level: Floats  # (2,)
     view: int  # -1 if unknown
     outline_weight: float
+    scene: Mask
 
 
 class _Pool:
@@ -89,16 +92,19 @@ class Samples:
             np.array(example.level, np.float32),
             -1 if example.view is None else VIEW_CLASSES.index(example.view),
             example.outline_weight,
+            np.full(image.shape[:2], IGNORE, np.uint8) if example.scene is None else example.scene,
         )
 
     def example(self, rng: Generator) -> Example:
         chances = self._recipe.augmentation
-        rendered = rng.random() < chances.rendered_tissue
+        rendered = rng.random() < chances.rendered_tissue and chances.composites
         if rendered:
             example = rendering.rendered_tissue(rng)
         else:
             example = self._pools[rng.choice(len(self._pools), p=self._shares)].draw(rng).example()
         example = reframe(example, rng, self._recipe.architecture.input_size)
+        if not chances.composites:
+            return example
         if rng.random() < chances.unusable_views:
             example = spoil(example, rng)
         elif example.view in ("ok", None):

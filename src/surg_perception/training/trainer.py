@@ -16,30 +16,19 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 from tqdm import tqdm
 
-from surg_perception.errors import UserError
 from surg_perception.files import require_empty_folder
-from surg_perception.instruments.instrument import UNKNOWN_TYPE
-from surg_perception.model.bundle import CARD_FILE, Bundle, Description
-from surg_perception.model.network import Heads, Network
-from surg_perception.model.weights import inherit, load_network, save_bundle
+from surg_perception.model.bundle import CARD_FILE, Bundle
+from surg_perception.model.network import Heads
+from surg_perception.model.weights import build_network, inherit, load_network, save_bundle
 from surg_perception.training.card import draft_card
 from surg_perception.training.checkpoint import CHECKPOINT_FILE, load_checkpoint, save_checkpoint
-from surg_perception.training.labelling import KEY_POINT_TYPE, Labelled, label_record, presume_clear
+from surg_perception.training.labelling import Labelled, label_record, presume_clear
 from surg_perception.training.losses import losses
-from surg_perception.training.manifest import NOT_AN_INSTRUMENT, Record
+from surg_perception.training.manifest import Record
+from surg_perception.training.plan import plan_run
 from surg_perception.training.recipe import Recipe
 from surg_perception.training.samples import Samples
 
-_TYPES = (
-    "grasper",
-    "bipolar",
-    "hook",
-    "scissors",
-    "clipper",
-    "irrigator",
-    KEY_POINT_TYPE,
-    UNKNOWN_TYPE,
-)
 _CHECKPOINT_EVERY_S = 60
 # Shares of the learning rate: what was pretrained must not forget.
 _RATES = {"encoder.": 0.4, "foundation.transformer.": 0.015, "": 1.0}
@@ -57,20 +46,15 @@ def train(
     checkpoint = out / CHECKPOINT_FILE
     if not checkpoint.exists():
         require_empty_folder(out)
-    records = _training_records(dataset, recipe)
-    named = {box.type for record in records for box in record.boxes}
-    known = start.description.instrument_types if start else _TYPES
-    types = (*known, *sorted(named - {*known, NOT_AN_INSTRUMENT}))
-    if start:
-        recipe = recipe.model_copy(update={"architecture": start.description.architecture})
-        teacher = teacher or start  # it keeps up the heads that these frames have no labels for
-    if teacher:
-        _check_teacher(teacher, recipe, types)
+    teacher = teacher or start  # it keeps up the heads that these frames have no labels for
+    records, description = plan_run(dataset, recipe, out.resolve().name, teacher, start)
+    recipe = recipe.model_copy(update={"architecture": description.architecture})
+    types = description.instrument_types
     with _process_group() as (rank, processes, device):
         frames = presume_clear(_label_all(records, recipe, types, rank), recipe.presumed_clear)
         samples = Samples(frames, recipe, types)
         torch.manual_seed(recipe.seed)
-        network = Network(recipe.architecture, len(types), recipe.pretrained and not start)
+        network = build_network(description, recipe.pretrained and not start)
         if start:
             inherit(network, start)
         network = _placed(network, device)
@@ -84,7 +68,9 @@ def train(
         done = load_checkpoint(checkpoint, network, optimizer, run) if checkpoint.exists() else 0
         batches = _batches(samples, recipe, done, rank, processes, device, workers)
         taught_by = _placed(load_network(teacher), device) if teacher else None
-        learner = DistributedDataParallel(network) if processes > 1 else network
+        learner = network
+        if processes > 1:  # a batch may lack the labels of some head
+            learner = DistributedDataParallel(network, find_unused_parameters=True)
         out.mkdir(parents=True, exist_ok=True)
         saved = time.monotonic()
         progress = tqdm(
@@ -101,42 +87,9 @@ def train(
                 saved = time.monotonic()
     if rank == 0:
         save_checkpoint(checkpoint, network, optimizer, recipe.steps, run)
-        sources = {record.row.source for record in records}
-        description = Description(
-            name=out.resolve().name,
-            architecture=recipe.architecture,
-            instrument_types=types,
-            thresholds=recipe.thresholds,
-            training_sources=tuple(sorted(sources.union(*(p.training_sources for p in parents)))),
-        )
         save_bundle(network, description, out)
         (out / CARD_FILE).write_text(draft_card(records, recipe, teacher, start), encoding="utf-8")
         checkpoint.unlink()
-
-
-def _training_records(dataset: Sequence[Record], recipe: Recipe) -> list[Record]:
-    names = {name for record in dataset for name in (record.row.source, record.row.case)}
-    if unknown := set(recipe.leave_out) - names:
-        raise UserError(f"cannot leave out {', '.join(sorted(unknown))}: no such source or case")
-    records = [
-        record
-        for record in dataset
-        if record.row.split == "train"
-        and not {record.row.source, record.row.case} & {*recipe.leave_out}
-    ]
-    if not records:
-        raise UserError("the dataset has no frames in the train split")
-    return records
-
-
-def _check_teacher(teacher: Bundle, recipe: Recipe, types: tuple[str, ...]) -> None:
-    theirs = teacher.description
-    known = theirs.instrument_types
-    if (theirs.architecture.input_size, known) != (
-        recipe.architecture.input_size,
-        types[: len(known)],
-    ):
-        raise UserError("the teacher must have the student's input size and instrument types")
 
 
 @contextmanager
@@ -169,11 +122,11 @@ def _label_all(
         )
 
 
-def _placed(network: Network, device: torch.device) -> Network:
+def _placed(network: nn.Module, device: torch.device) -> nn.Module:
     return network.to(device, memory_format=torch.channels_last)  # type: ignore[no-any-return,call-overload]
 
 
-def _optimizer(network: Network, recipe: Recipe) -> torch.optim.Optimizer:
+def _optimizer(network: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
     groups: dict[tuple[float, bool], list[nn.Parameter]] = {}
     for name, parameter in network.named_parameters():
         share = next(share for prefix, share in _RATES.items() if name.startswith(prefix))
@@ -232,7 +185,16 @@ def _learn(
 ) -> dict[str, Tensor]:
     with torch.no_grad():
         taught = _run(teacher, batch["clean"]) if teacher else None
-    terms = losses(_run(network, batch["image"]), batch, taught, recipe.teacher_labels_smoke)
+    if (method := recipe.architecture.method) == "ours":
+        terms = losses(_run(network, batch["image"]), batch, taught, recipe.teacher_labels_smoke)
+    else:
+        from surg_perception.training import reference_losses as papers  # needs their extra
+
+        if recipe.architecture.is_detector:
+            images = batch["image"].permute(0, 3, 1, 2).float()
+            terms = network(images, papers.detection_targets(method, batch))
+        else:
+            terms = papers.reference_losses(method, _run(network, batch["image"]), batch, taught)
     optimizer.zero_grad()
     torch.stack(list(terms.values())).sum().backward()
     nn.utils.clip_grad_norm_([p for group in optimizer.param_groups for p in group["params"]], 5.0)

@@ -55,11 +55,16 @@ def _grouped(failures: dict[str, str]) -> Iterator[str]:
 def _open(name: str, bundle: Bundle) -> Backend:
     if name != "cpu":
         _require_driver()
+    detector = bundle.description.architecture.is_detector
+    if detector and name == "tensorrt":
+        raise UserError("the papers' detectors run in PyTorch only")
     try:
-        module = importlib.import_module(f"{__name__}.{name}")
+        module = importlib.import_module(f"{__name__}.{'eager' if detector else name}")
     except ModuleNotFoundError as error:
-        raise UserError(f"{error.name} is not installed (see the `{name}` extra)") from error
-    backend: Backend = module.create(bundle)
+        raise UserError(
+            f"{error.name} is not installed (see the extras in docs/install.md)"
+        ) from error
+    backend: Backend = module.EagerBackend(bundle, name) if detector else module.create(bundle)
     grey = np.full((480, 640, 3), 128, np.uint8)
     if not backend.analyse(grey, FieldOfView.whole((640, 480))).outputs.are_finite():
         raise UserError("the model's output is not finite")

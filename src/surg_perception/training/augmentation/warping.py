@@ -20,8 +20,12 @@ def turning(angle: float) -> Floats:
 def warp(example: Example, linear: Floats, source: Floats, target: Floats, size: Size) -> Example:
     """Apply the 2x2 `linear` map, so that the point `source` lands on `target`."""
     matrix = np.column_stack([linear, target - linear @ source])
+    scene = example.scene
+    if scene is not None:
+        scene = cv2.warpAffine(scene, matrix, size, flags=cv2.INTER_NEAREST, borderValue=IGNORE)
     return replace(
         example,
+        scene=scene,
         image=cv2.warpAffine(example.image, matrix, size),
         planes=cv2.warpAffine(
             example.planes, matrix, size, flags=cv2.INTER_NEAREST, borderValue=_BORDER

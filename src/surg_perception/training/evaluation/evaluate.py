@@ -32,7 +32,7 @@ def score_all(
         score_frame(
             record,
             pipeline.process(Frame(shift(record.image(), rng))),
-            pipeline.model.thresholds.smoke,
+            pipeline.model,
         )
         for record in tqdm(records, title, unit="frame", disable=None, leave=False)
     ]
@@ -55,7 +55,7 @@ def evaluate(
         "model": pipeline.model.name,
         "split": records[0].row.split,
         "frames": len(records),
-        "tables": tabulate(scores),
+        "tables": tabulate(scores, pipeline.tasks),
         "type_confusion": confusion(pair for score in scores for pair in score.types),
         "view_confusion": confusion((v, s.view.value) for s in scores if (v := s.record.row.view)),
         "conditions": {},
@@ -65,12 +65,12 @@ def evaluate(
         unseen = score_all([score.record for score in seen], conditions[name], name)
         metrics["conditions"][name] = {
             "sources": sources,
-            "trained_with": _overall(seen),
-            "left_out": _overall(unseen),
+            "trained_with": _overall(seen, pipeline),
+            "left_out": _overall(unseen, conditions[name]),
         }
     if robustness:
-        metrics["shifts"] = {"none": _overall(scores)} | {
-            name: _overall(score_all(records, pipeline, name, shift))
+        metrics["shifts"] = {"none": _overall(scores, pipeline)} | {
+            name: _overall(score_all(records, pipeline, name, shift), pipeline)
             for name, shift in SHIFTS.items()
         }
         metrics["framings"] = framing_response(records, pipeline)
@@ -89,8 +89,10 @@ def _left_out(name: str, records: Sequence[Record], full: Pipeline, other: Pipel
     return sorted(sources)
 
 
-def _overall(scores: Sequence[FrameScore]) -> dict[str, dict[str, float | None]]:
+def _overall(
+    scores: Sequence[FrameScore], pipeline: Pipeline
+) -> dict[str, dict[str, float | None]]:
     return {
         table: {name: figure["value"] for name, figure in groups["all"]["figures"].items()}
-        for table, groups in tabulate(scores, resamples=0).items()
+        for table, groups in tabulate(scores, pipeline.tasks, resamples=0).items()
     }

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from surg_perception.arrays import Floats
+from surg_perception.model.bundle import Task
 from surg_perception.training.evaluation import coco
 from surg_perception.training.evaluation.scoring import MISSED, FrameScore
 
@@ -164,22 +165,52 @@ def _view(scores: Scores) -> Figures:
     }
 
 
+def _scene(scores: Scores) -> Figures:
+    """The means are over the classes that these frames show."""
+    counts = np.sum([score.scene for score in scores if score.scene is not None], axis=0)
+    hits, labelled, found = counts.diagonal(), counts.sum(axis=1), counts.sum(axis=0)[:-1]
+    accuracies = list(map(share, hits, labelled))
+    overlaps = list(map(share, hits, labelled + found - hits))
+    figures = {
+        "pixel_accuracy": share(hits.sum(), labelled.sum()),
+        "mean_accuracy": _mean(np.compress(labelled > 0, accuracies).tolist()),
+        "mean_iou": _mean(np.compress(labelled > 0, overlaps).tolist()),
+    }
+    for name, *values in zip(scores[0].record.scene_classes, accuracies, overlaps, strict=True):
+        figures[f"accuracy: {name}"], figures[f"iou: {name}"] = values
+    return figures
+
+
 @dataclass(frozen=True)
 class Table:
     name: str
+    task: Task
     applies: Callable[[FrameScore], object]
     labelled_by: str | None  # the manifest's column
     figures: Callable[[Scores], Figures]
 
 
 TABLES = (
-    Table("instruments", lambda s: s.record.row.instruments, "instruments_by", _instruments),
-    Table("instances", lambda s: s.instances, "instruments_by", _instances),
-    Table("types", lambda s: s.types, None, _types),
-    Table("tips", lambda s: s.tip_errors, None, _tips),
-    Table("gauze", lambda s: s.record.row.gauze, "gauze_by", _gauze),
-    Table("gauze_detection", lambda s: s.record.row.gauze, "gauze_by", _gauze_detection),
-    Table("smoke", lambda s: s.record.row.smoke is not None, "smoke_by", _smoke),
-    Table("smoke_level_by_grade", lambda s: s.record.row.smoke_grade is not None, None, _levels),
-    Table("view", lambda s: s.record.row.view, None, _view),
+    Table(
+        "instruments",
+        "instruments",
+        lambda s: s.record.row.instruments,
+        "instruments_by",
+        _instruments,
+    ),
+    Table("instances", "instruments", lambda s: s.instances, "instruments_by", _instances),
+    Table("types", "instruments", lambda s: s.types, None, _types),
+    Table("tips", "instruments", lambda s: s.tip_errors, None, _tips),
+    Table("gauze", "gauze", lambda s: s.record.row.gauze, "gauze_by", _gauze),
+    Table("gauze_detection", "gauze", lambda s: s.record.row.gauze, "gauze_by", _gauze_detection),
+    Table("smoke", "smoke", lambda s: s.record.row.smoke is not None, "smoke_by", _smoke),
+    Table(
+        "smoke_level_by_grade",
+        "smoke",
+        lambda s: s.record.row.smoke_grade is not None,
+        None,
+        _levels,
+    ),
+    Table("view", "smoke", lambda s: s.record.row.view, None, _view),
+    Table("scene", "scene", lambda s: s.scene is not None, None, _scene),
 )

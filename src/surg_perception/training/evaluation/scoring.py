@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 
 from surg_perception.arrays import Floats, Mask, size_of
 from surg_perception.instruments.instrument import Instrument
+from surg_perception.model.bundle import Description
 from surg_perception.pipeline import FrameResult
 from surg_perception.smoke.reading import Smoke, View
 from surg_perception.training.evaluation import coco
@@ -32,6 +33,7 @@ class FrameScore:
     gauze_pixels: Floats | None = None
     gauze_boxes: coco.Matches | None = None
     gauze_cells: Floats | None = None  # (2, cells): labelled, found
+    scene: Floats | None = None  # (classes, classes + 1): labelled by found, the last for none
     types: list[tuple[str, str]] = field(default_factory=list)  # labelled, found
     tip_errors: list[float] = field(default_factory=list)  # infinite when no tip was found
 
@@ -42,8 +44,8 @@ def pixel_counts(labelled: Mask, found: Mask) -> Floats:
     return np.array([np.count_nonzero(mask) for mask in (truth & claimed, claimed, truth)])
 
 
-def score_frame(record: Record, result: FrameResult, smoke_threshold: float) -> FrameScore:
-    says_smoke = result.smoke.valid and result.smoke.probability >= smoke_threshold
+def score_frame(record: Record, result: FrameResult, model: Description) -> FrameScore:
+    says_smoke = result.smoke.valid and result.smoke.probability >= model.thresholds.smoke
     score = FrameScore(record, result.smoke, result.view, says_smoke, len(result.gauze))
     size = size_of(result.gauze_mask)
     if (labelled := record.instrument_mask(size)) is not None:
@@ -57,12 +59,22 @@ def score_frame(record: Record, result: FrameResult, smoke_threshold: float) -> 
             score.instances = coco.match("segm", truth, found, [tool.score for tool in tools])
     if (labelled := record.gauze_mask(size)) is not None:
         _score_gauze(score, labelled, result)
+    if model.scene_classes and model.scene_classes == record.scene_classes:
+        score.scene = _class_counts(record.scene_mask(size), result.scene_mask, model.scene_classes)
     tipped = [tool for tool in result.instruments if tool.tip]
     score.types = _types([box for box in record.boxes if box.type != NOT_AN_INSTRUMENT], tipped)
     score.tip_errors = _tip_errors(
         [row.tip for row in record.tips if np.isfinite(row.tip).all()], tipped
     )
     return score
+
+
+def _class_counts(labelled: Mask | None, found: Mask | None, names: tuple[str, ...]) -> Floats:
+    assert labelled is not None
+    count, known = len(names), labelled != IGNORE
+    answers = count if found is None else np.minimum(found[known], count)
+    pairs = labelled[known].astype(int) * (count + 1) + answers
+    return np.bincount(pairs, minlength=count * (count + 1)).reshape(count, count + 1)
 
 
 def _patches(labels: Mask) -> list[Mask]:

@@ -1,23 +1,24 @@
 """Figures by source and by who made the labels, with intervals from resampling cases."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
+from surg_perception.model.bundle import Task
 from surg_perception.training.evaluation.figures import TABLES, Scores, Table
 from surg_perception.training.evaluation.scoring import FrameScore
 
 RESAMPLES = 200
 
 
-def tabulate(scores: Scores, resamples: int = RESAMPLES) -> dict[str, Any]:
+def tabulate(scores: Scores, tasks: Collection[Task], resamples: int = RESAMPLES) -> dict[str, Any]:
     """Table, then group, then the counts and figures."""
     tables = {}
     for table in tqdm(TABLES, "figures", disable=None if resamples else True, leave=False):
-        if chosen := list(filter(table.applies, scores)):
+        if table.task in tasks and (chosen := list(filter(table.applies, scores))):
             groups = {"all": chosen}
             for column, title in (("source", "source"), (table.labelled_by, "labels")):
                 for name, members in _grouped(chosen, column).items() if column else ():
