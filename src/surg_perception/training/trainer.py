@@ -128,8 +128,9 @@ def _placed(network: nn.Module, device: torch.device) -> nn.Module:
 
 def _optimizer(network: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
     groups: dict[tuple[float, bool], list[nn.Parameter]] = {}
+    rates = dict.fromkeys(("type_head.", "segment_head."), recipe.new_head_rate) | _RATES
     for name, parameter in network.named_parameters():
-        share = next(share for prefix, share in _RATES.items() if name.startswith(prefix))
+        share = next(share for prefix, share in rates.items() if name.startswith(prefix))
         groups.setdefault((share, parameter.dim() > 1), []).append(parameter)
     return torch.optim.AdamW(
         [

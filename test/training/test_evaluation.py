@@ -1,0 +1,89 @@
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support.common import cli
+
+from surg_perception.pipeline import Frame, FrameResult
+from surg_perception.smoke.reading import View
+from surg_perception.training.datasets.layouts import read_dataset
+from surg_perception.training.evaluation.scoring import pixel_counts, score_frame
+from surg_perception.training.evaluation.tables import tabulate
+
+
+def values(tables, name):
+    return {key: figure["value"] for key, figure in tables[name]["all"]["figures"].items()}
+
+
+def test_evaluate_writes_every_table_and_a_page(dataset, bundle, tmp_path):
+    other = shutil.copytree(bundle.folder, tmp_path / "other")
+    full = shutil.copytree(bundle.folder, tmp_path / "full")
+    described = bundle.description.model_copy(
+        update={"name": "<b>", "training_sources": ("room0",)}
+    )
+    (full / "bundle.json").write_text(described.model_dump_json())
+    finished = cli(
+        "evaluate",
+        dataset,
+        "--out",
+        tmp_path / "e",
+        "--model",
+        full,
+        "--condition",
+        f"unseen={other}",
+    )
+    assert finished.returncode == 0, finished.stderr
+    metrics = json.loads((tmp_path / "e/metrics.json").read_text())
+    tables = metrics["tables"]
+    assert values(tables, "instruments")["dice"] > 0.85
+    assert values(tables, "instances")["f1"] == values(tables, "smoke")["auc"] == 1
+    assert values(tables, "tips")["median_error_px"] < 10
+    assert values(tables, "gauze_detection")["cell_f1"] > 0.6
+    assert "scene" not in tables
+    assert metrics["conditions"]["unseen"]["sources"] == ["room0"]
+    assert len(metrics["shifts"]) == 8
+    assert np.all(np.diff(metrics["rendered_smoke"]["mean_level"]) > 0)
+    page = (tmp_path / "e/index.html").read_text()
+    assert "&lt;b&gt;" in page
+    assert "data:image/jpeg" in page
+
+
+def test_ignored_pixels_count_for_nothing():
+    assert pixel_counts(np.array([[1, 1, 0, 255]]), np.array([[1, 0, 1, 1]])).tolist() == [1, 2, 2]
+
+
+def test_scene_figures_by_hand(dataset, bundle):
+    labelled = np.array([[0, 0, 0, 1, 1, 255]], np.uint8)
+    record = read_dataset(dataset)[0]
+    row = record.row.model_copy(update={"instruments": None, "gauze": None})
+    record = replace(record, row=row, made={row.scene: lambda: labelled})
+    result = replace(
+        FrameResult.unknown((6, 1), View.OK), scene_mask=np.array([[0, 0, 1, 1, 255, 2]])
+    )
+    model = bundle.description.model_copy(update={"scene_classes": record.scene_classes})
+    found = values(tabulate([score_frame(record, result, model)], {"scene"}), "scene")
+    assert found["pixel_accuracy"] == 0.6
+    assert found["mean_iou"] == pytest.approx((2 / 3 + 1 / 3) / 2, abs=1e-4)
+    assert (found["accuracy: gauze"], found["iou: tool"]) == (0.5, None)
+
+
+def test_intervals_come_from_cases(dataset, pipeline):
+    scores = [
+        score_frame(r, pipeline.process(Frame(r.image())), pipeline.model)
+        for r in read_dataset(dataset)
+    ]
+    groups = tabulate(scores, {"gauze"}, resamples=30)["gauze"]
+    figure = groups["all"]["figures"]["iou"]
+    assert figure["interval"][0] < figure["value"] < figure["interval"][1]
+    assert groups["source: room1"]["figures"]["iou"]["interval"] is None
+
+
+def test_saturation_peak_analysis_needs_no_weights(dataset, tmp_path):
+    pictures = dataset / "image/0_0.png", dataset / "image/0_3.png"
+    assert cli("predict", *pictures, "--model", "spa", "--out", tmp_path).returncode == 0
+    clear, smoky = (
+        json.loads((tmp_path / f"{p.stem}.json").read_text())["smoke"] for p in pictures
+    )
+    assert clear["probability"] < 0.5 <= smoky["probability"]
