@@ -45,7 +45,7 @@ def summary(errors: list[Floats], refusals: Counter[str]) -> dict[str, object]:
         "valid": f"{len(tip)} of {len(tip) + refusals.total()}",
         "tip_error_percent_p50_p95": np.percentile(100 * tip, [50, 95]).round(2).tolist(),
         "axis_error_deg_p50_p95": np.percentile(axis, [50, 95]).round(2).tolist(),
-        "inside_95_percent_ellipsoid": round(np.mean(mahalanobis <= chi2.ppf(0.95, 3)), 3),
+        "inside_95_percent_ellipsoid": np.mean(mahalanobis <= chi2.ppf(0.95, 3)).round(3).item(),
         "refusals": dict(refusals),
     }
 

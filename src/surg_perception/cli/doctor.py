@@ -40,7 +40,8 @@ def version_findings(versions: Mapping[str, str], ros_distro: str | None) -> Ite
 def _findings(model: Path | None, image: str | None) -> Iterator[Finding]:
     yield f"python: {platform.python_version()}", None
     versions = {
-        (d.name or "").replace("_", "-").lower(): d.version for d in metadata.distributions()
+        (d.name or "").replace("_", "-").lower(): d.version
+        for d in reversed(list(metadata.distributions()))  # the first on the path wins
     }
     yield from version_findings(versions, os.environ.get("ROS_DISTRO"))
     for name in ("rclpy", "surg_msgs"):

@@ -13,6 +13,7 @@ from surg_perception.model.decoding import scale_up, spread
 from surg_perception.model.outputs import Outputs
 
 _TIP_REACH = 4  # cells: between open jaws, the tip lies off the mask
+_PEAK_REACH = 6  # cells: each of two open jaws may have a peak of its own
 _HEAD_RADIUS = 7  # cells round the tip that say what an instrument is
 
 
@@ -79,8 +80,9 @@ def _reach(cells: Mask) -> Mask:
 def _peak(heat: Floats, allowed: Mask) -> tuple[Point, float]:
     """The strongest allowed cell, refined to the centre of the heat round it."""
     _, best, _, (x, y) = cv2.minMaxLoc(heat, allowed.view(np.uint8))
-    x0, y0 = max(x - 2, 0), max(y - 2, 0)
-    window = expit(heat[y0 : y + 3, x0 : x + 3].astype(float)) ** 2 + 1e-12
+    x0, y0 = max(x - _PEAK_REACH, 0), max(y - _PEAK_REACH, 0)
+    near = np.s_[y0 : y + _PEAK_REACH + 1, x0 : x + _PEAK_REACH + 1]
+    window = (expit(heat[near].astype(float)) * allowed[near]) ** 2 + 1e-12
     rows, columns = np.indices(window.shape)
     centre = x0 + np.average(columns, weights=window), y0 + np.average(rows, weights=window)
     return (float(centre[0]), float(centre[1])), float(expit(best))

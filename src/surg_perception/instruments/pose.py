@@ -1,5 +1,6 @@
 """A tip's pose from one camera or two. What cannot be measured is refused, with the reason."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -16,8 +17,12 @@ from surg_perception.settings import Settings
 
 UNOBSERVED_VARIANCE = np.pi**2 / 3  # of an angle that may be anything
 _TIP_ERROR = 0.0035  # of the frame's width, at one sigma
+_TIP_ERROR_IN_WIDTHS = 0.25  # a large head has more places that look like its tip
 _DIAMETER_ERROR = 0.005
 _HEAD_SLANT_ERROR = 0.6  # a wrist may turn the head towards the lens or away
+_LEAST_WIDTHS = 6.5
+_TAPER_ERROR = np.radians(20)
+_DIAMETERS_M = (0.0028, 0.016)
 _LEAST_SLANT = np.sin(np.radians(15))
 _MOST_RANGE_ERROR = 0.1
 _MOST_AXIS_ERROR = np.radians(10)
@@ -64,7 +69,8 @@ def _pose(
     lens.check_fits(size_of(image))
     if tool.tip is None:
         raise NoPoseError("the tip is not in view")
-    tip_error = _TIP_ERROR * image.shape[1] / lens.focal_px
+    tip_error = math.hypot(_TIP_ERROR * image.shape[1], _TIP_ERROR_IN_WIDTHS * tool.outline.width)
+    tip_error /= lens.focal_px
     if geometry.right and calibration.right:
         calibration.right.lens.check_fits(size_of(geometry.right.image))
         match = match_tip(image, mask, tool, lens, calibration.right, geometry.right)
@@ -73,8 +79,15 @@ def _pose(
         raise NoPoseError("shaft_diameter_mm is not set, and there is no calibrated right camera")
     if tool.type not in settings.shaft_types:
         raise NoPoseError(f"{tool.type} is not in shaft_types")
+    if _may_be_all_head(tool):
+        raise NoPoseError("too little of the shaft is in view")
     edges = find_edges(image, mask, tool, lens)
     return _from_shaft(tool, edges, settings.shaft_diameter_mm / 2000, lens, tip_error)
+
+
+def _may_be_all_head(tool: Instrument) -> bool:
+    """A head's taper looks like a shaft that points away."""
+    return math.dist(tool.outline.front, tool.outline.rear) < _LEAST_WIDTHS * tool.outline.width
 
 
 def _from_shaft(
@@ -91,7 +104,7 @@ def _from_shaft(
     if not distance > 0:
         raise NoPoseError("the shaft's edges meet before the tip")
     miss = tips[0] - distance * tip_ray
-    if np.linalg.norm(miss) > max(radius, 2.5 * tip_error * distance):
+    if np.linalg.norm(miss) > radius:
         raise NoPoseError("the tip is off the shaft's axis")
     further = [axes[0] * tip_error * distance / sine, _DIAMETER_ERROR * tips[0], miss / 2]
     return _checked("shaft", tips, axes, further)
@@ -102,6 +115,8 @@ def _from_stereo(
 ) -> Pose:
     tip_ray, rear_ray = lens.rays(np.array([tool.tip, tool.outline.rear]))
     axes = edges.axes(tip_ray, rear_ray)  # where parallel edges meet needs no diameter
+    if not _DIAMETERS_M[0] < (edges.normals[0] @ match.point).sum() < _DIAMETERS_M[1]:
+        raise NoPoseError("the edges in view are not a shaft's")
     # The matched pixels lie a little behind the tip, on a head that slants much as the shaft does.
     distance, slant = match.point @ tip_ray, axes[0] @ tip_ray
     behind = distance * tip_ray - match.point
@@ -114,7 +129,10 @@ def _from_stereo(
         sideways * tip_error * distance,
         np.cross(sideways, tip_ray) * tip_error * distance,
     ]
-    return _checked("stereo", np.tile(tip, (len(axes), 1)), axes, further)
+    pose = _checked("stereo", np.tile(tip, (len(axes), 1)), axes, further)
+    if _may_be_all_head(tool):
+        pose.covariance[3:, 3:] += _TAPER_ERROR**2 * np.outer(sideways, sideways)
+    return pose
 
 
 def _checked(
