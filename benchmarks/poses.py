@@ -28,7 +28,7 @@ def random_tool(rng: np.random.Generator, wristed: bool) -> Tool:
     slant = np.radians(rng.uniform(35, 80))
     tip = ray * rng.uniform(0.05, 0.15)
     axis = ray * np.cos(slant) + sideways * np.sin(slant)
-    return Tool(
+    tool = Tool(
         "grasper" if wristed else str(rng.choice(["grasper", "hook"])),
         tip - axis * 0.2,
         tip,
@@ -37,6 +37,10 @@ def random_tool(rng: np.random.Generator, wristed: bool) -> Tool:
         head_length=rng.uniform(0.01, 0.016),
         bend=rng.choice([-1, 1]) * rng.uniform(0.3, 0.9) if wristed else 0.0,
     )
+    collar = tool.rods()[1]
+    # A wrist may not turn the head further along the ray than that, or the shaft hides the tip.
+    shown = abs(unit(collar.end - collar.start) @ ray) <= np.cos(np.radians(35))
+    return tool if shown else random_tool(rng, wristed)
 
 
 def summary(errors: list[Floats], refusals: Counter[str]) -> dict[str, object]:

@@ -17,11 +17,11 @@ from surg_perception.instruments.shaft import NoPoseError
 _NEAREST_M, _FURTHEST_M = 0.02, 0.4
 _WIDTH_PX = 32  # of a shaft in the rectified patches
 _HALF_WINDOW = 56
-_PATCH_AREA = 0.9 * _WIDTH_PX**2
+_PATCH_AREA = 0.6 * _WIDTH_PX**2
 _MESH = 16  # the lens is computed this many pixels apart, and interpolated
 _ROW_SLACK = 3  # for a calibration that is a little off
 _LEAST_SCORE, _LEAST_LEAD = 0.7, 0.02
-_DISPARITY_ERROR_PX = 0.2
+_DISPARITY_ERROR_PX = 0.1
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def match_tip(
     moved = np.multiply(tool.velocity or (0, 0), frame.skew).astype(np.float32)
     strip_map = view.pixels(right.lens, right.rotation, corner, size) + moved
     strip = _sample(frame.image, strip_map, cv2.INTER_LINEAR)
-    column = _best_column(cv2.matchTemplate(strip, patch, cv2.TM_CCOEFF_NORMED, mask=own))
+    column, doubt = _best_column(cv2.matchTemplate(strip, patch, cv2.TM_CCOEFF_NORMED, mask=own))
     found = strip_map[height // 2 + _ROW_SLACK, round(column) + width // 2]
     if (found < 0).any() or (found >= size_of(frame.image)).any():
         raise NoPoseError("the tip is out of the right camera's view")
@@ -89,7 +89,7 @@ def match_tip(
     disparity = most - column
     rows, columns = np.nonzero(own)
     middle = view.rays(columns.mean() + x - _HALF_WINDOW, rows.mean() + y - _HALF_WINDOW)
-    error = np.hypot(_DISPARITY_ERROR_PX, 0.3 * np.linalg.norm(moved) * focal / lens.focal_px)
+    error = np.hypot(doubt, 0.3 * np.linalg.norm(moved) * focal / lens.focal_px)
     return Match(middle * focal * baseline / disparity, float(error / disparity))
 
 
@@ -107,7 +107,8 @@ def _nearest_to_tip(own: Mask) -> Mask:
     return cv2.dilate((own & (distances <= radius)).view(np.uint8), np.ones((3, 3), np.uint8))
 
 
-def _best_column(scores: Floats) -> float:
+def _best_column(scores: Floats) -> tuple[float, float]:
+    """And its error: a tool that lies along the baseline gives a flat peak."""
     scores = np.nan_to_num(scores, nan=-1, posinf=-1, neginf=-1)
     _, best, _, (column, row) = cv2.minMaxLoc(scores)
     if best < _LEAST_SCORE or not 0 < column < scores.shape[1] - 1:
@@ -119,5 +120,7 @@ def _best_column(scores: Floats) -> float:
     if scores[_ROW_SLACK, 1:-1].max() > best - _LEAST_LEAD:
         row, column = _ROW_SLACK, int(scores[_ROW_SLACK, 1:-1].argmax()) + 1
     before, peak, after = scores[row, column - 1 : column + 2].tolist()
-    shift = (after - before) / max(2 * (2 * peak - before - after), 1e-6)
-    return float(column + np.clip(shift, -1, 1))
+    sharpness = max(2 * peak - before - after, 1e-6)
+    shift = np.clip((after - before) / (2 * sharpness), -1, 1)
+    error = np.hypot(_DISPARITY_ERROR_PX, 0.3 * np.sqrt(max(1 - peak, 0) / sharpness))
+    return float(column + shift), float(error)
