@@ -37,7 +37,10 @@ def test_a_manifest_as_a_spreadsheet_saves_it(dataset, copy):
         text = re.sub(r"(\d)\.(\d)", r"\1,\2", path.read_text().replace(",", ";")).replace(
             "/", "\\"
         )
-        text = text.replace(";1\n", ";TRUE\n").replace("\n", ";;\n") + ";;;\n"
+        text = (
+            text.replace(";1\n", ";TRUE\n").replace(";0\n", ";0,0\n").replace("\n", ";remark;\n")
+            + ";;;\n"
+        )
         path.write_text(text, "utf-8-sig", newline="\r\n")
     ours, clean = ([(r.row, r.boxes, r.tips) for r in read_dataset(f)] for f in (copy, dataset))
     assert ours == clean

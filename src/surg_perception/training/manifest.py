@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
@@ -23,7 +24,7 @@ CLASSES_FILE = "classes.txt"
 PARTS = ("background", "shaft", "jaws")
 
 
-class Row(BaseModel, frozen=True, allow_inf_nan=False, extra="forbid"):
+class Row(BaseModel, frozen=True, allow_inf_nan=False, extra="ignore"):
     """A line of a CSV file."""
 
 
@@ -58,7 +59,7 @@ class BoxRow(_ImageRow, frozen=True):
     y1: float
 
 
-class TipRow(_ImageRow, frozen=True, extra="ignore"):
+class TipRow(_ImageRow, frozen=True):
     """A tip. With its hinge, the key points of a needle driver."""
 
     jaw_a_x: float | None = None
@@ -151,14 +152,19 @@ def _classes(row: FrameRow, named: tuple[str, ...]) -> tuple[str, ...]:
 
 def read_rows(path: Path, kind: type[_RowType]) -> Iterator[_RowType]:
     """As spreadsheets save them: with commas, semicolons or tabs, and padded with empty cells."""
-    lines = read_lines(path)
+    lines = [line for line in read_lines(path) if not line.startswith("sep=")]
     try:
         delimiter = csv.Sniffer().sniff("".join(lines[:1]), ",;\t").delimiter
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-        columns = [name.strip().lower() for name in next(reader)]
+        columns = ["_".join(name.lower().split()) for name in next(reader)]
+        for name in set(columns) - set(kind.model_fields):  # users' own columns are left alone
+            if kind is not TipRow and (
+                meant := get_close_matches(name, kind.model_fields, 1, 0.75)
+            ):
+                raise UserError(f"{path}: there is no column {name}; did you mean {meant[0]}?")
         for cells in reader:
             named = zip(columns, map(str.strip, cells), strict=False)
-            if fields := {name: _cell(cell) for name, cell in named if cell and name != "notes"}:
+            if fields := {name: _cell(name, cell) for name, cell in named if cell}:
                 yield kind.model_validate(fields)
     except ValidationError as error:
         raise UserError(f"{path}, row {reader.line_num}: {one_line(error)}") from error
@@ -166,8 +172,10 @@ def read_rows(path: Path, kind: type[_RowType]) -> Iterator[_RowType]:
         raise UserError(f"{path}: its first line must name the columns") from error
 
 
-def _cell(text: str) -> str:
-    """Without Windows' backslashes, or a decimal comma."""
+def _cell(column: str, text: str) -> str:
+    """Without Windows' backslashes, a decimal comma, or a spreadsheet's capitals and ".0"."""
+    if column in ("split", "view", "instruments_kind", "smoke", "smoke_grade"):
+        return re.sub(r"[.,]0+$", "", text.lower())
     return re.sub(r"^(-?\d+),(\d+)$", r"\1.\2", text.replace("\\", "/"))
 
 
