@@ -1,5 +1,6 @@
 """One encoder and one decoder, with heads for gauze, instruments, tips, smoke and the view."""
 
+from contextlib import nullcontext
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -35,8 +36,13 @@ def _convolution(inputs: int, outputs: int, kernel: int, groups: int = 1) -> nn.
 
 
 def _doubled(features: Tensor) -> Tensor:
-    # Autocast would widen the largest tensors of the network to float32.
-    with torch.autocast(features.device.type, enabled=False):
+    # Autocast would widen the largest tensors to float32. An export is kept free of the switch.
+    device = features.device.type
+    with (
+        torch.autocast(device, enabled=False)
+        if torch.is_autocast_enabled(device)
+        else nullcontext()
+    ):
         return functional.interpolate(features, scale_factor=2.0, mode="bilinear")
 
 
