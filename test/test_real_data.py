@@ -30,7 +30,7 @@ def test_the_model_keeps_its_figures(real_data, pipeline):
         ("instruments", "all", "dice_mean_of_sources"): 0.87,
         ("instances", "labels: dataset", "f1"): 0.8,
         ("gauze", "labels: dataset", "iou"): 0.8,
-        ("smoke", "labels: model", "auc"): 0.93,
+        ("smoke", "labels: model", "auc"): 0.97,
         ("view", "all", "valid_when_usable"): 0.95,
     }
     found = {(t, g, name): tables[t][g]["figures"][name]["value"] for t, g, name in floors}
@@ -38,11 +38,11 @@ def test_the_model_keeps_its_figures(real_data, pipeline):
     assert tables["gauze"]["all"]["figures"]["false_alarm_frames"]["value"] <= 0.02
 
 
-def test_evacuation_covers_real_smoke_without_chatter(replay_clip, real_data):
+def test_evacuation_covers_real_smoke_without_chatter(replay_clip):
     spans = replay_clip("cholec47_smoke.mp4").spans("evacuating")
-    assert 1 <= len(spans) <= 2
-    assert spans[0][0] > 2
-    assert spans[-1][1] < 31
+    # Model-labelled: dense smoke from 5.6 to 6.2 s, light smoke round it and again at 29.2 s.
+    assert [start for start, _ in spans] == pytest.approx([5.5, 29.3], abs=0.4)
+    assert 7.2 < spans[0][1] < 12
 
 
 @pytest.mark.parametrize("clip", ["cholec05_trocar.mp4", "cholec15_goes_dark.mp4"])

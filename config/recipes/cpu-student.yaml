@@ -10,3 +10,8 @@ teacher_labels_smoke: false  # this teacher is no better than its student there
 augmentation:
   rendered_instruments: 0.1
   rendered_tissue: 0.06
+thresholds:  # chosen on the val split
+  instrument_score: 0.8
+  type: 0.35
+  smoke: 0.7
+  gauze_score: 0.87

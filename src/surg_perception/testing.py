@@ -8,9 +8,10 @@ from surg_perception.offline import open_replayer
 from surg_perception.recordings.compare import Line, Tolerances, compare, read_results
 from surg_perception.recordings.episodes import Episodes, describe
 from surg_perception.recordings.sources import open_recording
+from surg_perception.smoke.reading import Smoke
 
 FACTS: dict[str, Callable[[Line], bool]] = {
-    "smoke": lambda line: line["smoke"]["valid"] and line["smoke"]["probability"] >= 0.5,
+    "smoke": lambda line: Smoke(**line["smoke"]).seen,
     "evacuating": lambda line: line["evacuating"],
     "gauze": lambda line: bool(line["gauze"]),
     "instruments": lambda line: bool(line["instruments"]),

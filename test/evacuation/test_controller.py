@@ -18,9 +18,11 @@ SMOKY, CLEAR = Smoke(0.99, 0.5, True), Smoke(0.01, 0.0, True)
 
 
 class Rig:
-    def __init__(self, **settings):
+    def __init__(self, seen_clear=True, **settings):
         self.controller = Controller(ControllerSettings(**settings))
         self.now = 0.0
+        if seen_clear:
+            self.run(0.05, CLEAR)
 
     def run(self, seconds, smoke=SMOKY, report=lambda r: r, **state):
         commands = []
@@ -51,7 +53,7 @@ def test_flow_grows_with_the_level_at_a_limited_rate():
 
 
 def test_hysteresis_minimum_on_time_and_run_on():
-    rig, faint = Rig(), Smoke(0.9, 0.1, True)
+    rig, faint = Rig(run_on_s=2), Smoke(0.9, 0.1, True)
     assert rig.run(5, faint).reason == "clear"
     rig.run(0.3)
     rig.run(10, CLEAR)
@@ -60,6 +62,16 @@ def test_hysteresis_minimum_on_time_and_run_on():
     assert rig.run(20, faint).reason == "smoke"
     rig.run(10, CLEAR)
     assert 2 <= np.count_nonzero(rig.flows) * 0.05 <= 2.5
+
+
+def test_a_pale_camera_is_not_smoke_but_smoke_in_front_of_it_is():
+    rig, pale = Rig(seen_clear=False), Smoke(0.9, 0.18, True)
+    assert rig.run(100, pale).reason == "clear"
+    assert rig.run(1, Smoke(0.9, 0.3, True)).reason == "smoke"
+    assert rig.run(10, pale).reason == "clear"
+    rig.run(1, CLEAR)
+    assert rig.run(1, pale).reason == "smoke"
+    assert Rig(seen_clear=False).run(1, Smoke(0.9, 0.25, True)).reason == "smoke"
 
 
 def test_a_flicker_starts_nothing():

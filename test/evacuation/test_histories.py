@@ -100,7 +100,7 @@ def run_history(seed, tally):
             assert 0 <= smoke.smoke.level <= 1
             assert abs(smoke.delay) < 1
             assert 0 <= now - smoke.received <= SETTINGS.smoke_timeout_s
-            assert true_time - last_smoky <= SETTINGS.min_on_s + 1
+            assert true_time - last_smoky <= max(SETTINGS.min_on_s, SETTINGS.run_on_s) + 1
 
 
 @pytest.mark.parametrize("part", range(4))

@@ -29,7 +29,7 @@ from surg_perception.smoke.reading import View
 
 def test_the_phantom_bag_gives_its_facts_and_the_same_answer_each_time(replayed, tmp_path):
     replayed.assert_during("smoke", (2.1, 3.9))
-    replayed.assert_during("evacuating", (2.4, 6.0))
+    replayed.assert_during("evacuating", (2.4, 7.5))
     replayed.assert_during("gauze", (0, 8))
     with pytest.raises(AssertionError, match="smoke: expected never; found 2"):
         replayed.assert_during("smoke")
@@ -65,15 +65,15 @@ def test_the_results_bag_reads_with_the_mcap_library_and_rclpy(replayed, bundle)
 
 def test_compare_passes_the_same_and_draws_what_differs(replayed, tmp_path):
     assert cli("compare", replayed.folder, replayed.folder, cwd=tmp_path).returncode == 0
-    (tmp_path / "p.yaml").write_text("/**/smoke_evacuation: {ros__parameters: {run_on_s: 4}}")
-    longer = testing.replay(BAG, tmp_path / "b", params_file=tmp_path / "p.yaml", backend="cpu")
-    finished = cli("compare", replayed.folder, longer.folder, "--out", tmp_path / "worst")
+    (tmp_path / "p.yaml").write_text("/**/smoke_evacuation: {ros__parameters: {run_on_s: 1}}")
+    shorter = testing.replay(BAG, tmp_path / "b", params_file=tmp_path / "p.yaml", backend="cpu")
+    finished = cli("compare", replayed.folder, shorter.folder, "--out", tmp_path / "worst")
     assert finished.returncode == 1
     assert [row.split()[0] for row in finished.stdout.splitlines() if "DIFFERS" in row] == [
         "flow_l_per_min"
     ]
     assert len(list((tmp_path / "worst").glob("*.png"))) == 6
-    longer.assert_same_as(replayed.folder, flow_l_per_min=6)
+    shorter.assert_same_as(replayed.folder, flow_l_per_min=6)
     assert_refused(cli("compare", BAG, BAG), "not a replay's folder")
     assert_refused(cli("compare", BAG, BAG, "--tolerance", "tips=3"), "tips")
 

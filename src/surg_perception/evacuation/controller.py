@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from surg_perception.errors import UserError
 from surg_perception.evacuation.guard import CameraGuard, DeviceGuard
-from surg_perception.evacuation.law import SmokeLaw
+from surg_perception.evacuation.law import Haze, SmokeLaw
 from surg_perception.evacuation.settings import ControllerSettings
 from surg_perception.evacuation.signals import Command, DeviceReport, Mode, SmokeReport
 
@@ -17,6 +17,7 @@ class Controller:
     def __init__(self, settings: ControllerSettings) -> None:
         self._settings = settings
         self._law = SmokeLaw(settings)
+        self._haze = Haze(settings.most_haze_level)
         self._device_guard = DeviceGuard(settings)
         self._camera_guard = CameraGuard(settings)
         self._manual_flow = 0.0
@@ -45,6 +46,8 @@ class Controller:
         from_camera = self._camera_guard.objection(
             now, smoke, elapsed, automatic and self._flow > 0
         )
+        if smoke is not None and not from_camera:
+            smoke = replace(smoke, smoke=self._haze.without(smoke.smoke))
         self.objection = from_device or (from_camera if automatic else None)
         if self.objection or self.mode is Mode.OFF or device is None:
             self._law.interrupt()

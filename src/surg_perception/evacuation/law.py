@@ -1,9 +1,28 @@
 """How much evacuation a smoke level asks for. Safety is the guard's job, not this one's."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from surg_perception.evacuation.settings import ControllerSettings
 from surg_perception.smoke.reading import Smoke
+
+
+class Haze:
+    """Smoke comes and goes, so a faint level that has always been there is the camera's own look.
+
+    It only ever falls: smoke that gathers slowly is never explained away.
+    """
+
+    def __init__(self, most: float) -> None:
+        self._most = most
+        self._level: float | None = None
+
+    def without(self, smoke: Smoke) -> Smoke:
+        if self._level is None:
+            self._level = smoke.level if smoke.level <= self._most else 0.0
+        self._level = min(self._level, smoke.level)
+        return replace(smoke, level=(smoke.level - self._level) / (1 - self._level))
 
 
 class SmokeLaw:

@@ -10,19 +10,22 @@ class ControllerSettings(Settings):
         False, description="Drive a device that is not simulated. The controller then starts off."
     )
     start_probability: float = Field(
-        0.6, gt=0, lt=1, description="Smoke must be this likely for evacuation to start."
+        0.5, gt=0, lt=1, description="Smoke must be this likely for evacuation to start."
     )
     start_level: float = Field(0.12, gt=0, lt=1, description="Smoke level that starts evacuation.")
     stop_level: float = Field(
         0.08, gt=0, lt=1, description="Smoke level under which the run-on starts."
     )
     full_level: float = Field(0.2, gt=0, le=1, description="Smoke level that gets the most flow.")
+    most_haze_level: float = Field(
+        0.22, ge=0, le=0.4, description="Up to this, a level seen from the start is not smoke."
+    )
     confirm_s: float = Field(
         0.15, gt=0, le=2, description="How long smoke must last before evacuation starts."
     )
     min_on_s: float = Field(3.0, gt=0, le=10, description="Shortest evacuation.")
     run_on_s: float = Field(
-        2.0, gt=0, le=10, description="How long evacuation goes on after the smoke has gone."
+        3.5, gt=0, le=10, description="How long evacuation goes on after the smoke has gone."
     )
     min_flow_l_per_min: float = Field(5.0, gt=0, le=30, description="Flow for the faintest smoke.")
     max_flow_l_per_min: float = Field(12.0, gt=0, le=30, description="Most flow, in any mode.")

@@ -115,14 +115,18 @@ def _from_stereo(
 ) -> Pose:
     tip_ray, rear_ray = lens.rays(np.array([tool.tip, tool.outline.rear]))
     axes = edges.axes(tip_ray, rear_ray)  # where parallel edges meet needs no diameter
-    if not _DIAMETERS_M[0] < (edges.normals[0] @ match.point).sum() < _DIAMETERS_M[1]:
+    diameter = (edges.normals[0] @ match.point).sum()
+    if not _DIAMETERS_M[0] < diameter < _DIAMETERS_M[1]:
         raise NoPoseError("the edges in view are not a shaft's")
     # The matched pixels lie a little behind the tip, on a head that slants much as the shaft does.
     distance, slant = match.point @ tip_ray, axes[0] @ tip_ray
     behind = distance * tip_ray - match.point
     rise = behind @ axes[0] * slant / max(1 - slant**2, 0.3)
     tip = (distance + rise) * tip_ray
-    sideways = unit(np.cross(tip_ray, axes[0]))
+    sideways = unit(edges.normals[0, 0] - edges.normals[0, 1])
+    # A tip that is nearly on the shaft's axis is on it: the edges are surer than the network.
+    miss = tip @ sideways
+    tip = tip - sideways * miss * np.exp(-((2 * miss / diameter) ** 2))
     further = [
         tip * match.relative_error,
         tip_ray * _HEAD_SLANT_ERROR * np.linalg.norm(behind),

@@ -57,7 +57,7 @@ class Thresholds(Settings):
     type: _Share = 0.5
     gauze_score: _Share = 0.8
     gauze_area: _Share = 0.002
-    smoke: _Share = 0.5
+    smoke: _Share = 0.5  # the network's answer that is published as a probability of one half
     unusable_view: _Share = 0.7
 
 

@@ -103,8 +103,7 @@ class Summary:
         smoke = result.smoke
         tick = int(4 * time)
         self.levels[tick] = max(self.levels.get(tick, 0.0), smoke.level * smoke.valid)
-        smoky = smoke.valid and smoke.probability >= self.model.thresholds.smoke
-        self.smoke.see(time, smoky, smoke.level, overlay)
+        self.smoke.see(time, smoke.seen, smoke.level, overlay)
         covered = sum(piece.area for piece in result.gauze) / result.gauze_mask.size
         self.gauze.see(time, covered > 0 and result.view is View.OK, covered, overlay)
         self.evacuation.note(time, flow > 0)

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from enum import Enum
 
-from scipy.special import expit, softmax
+from scipy.special import expit, logit, softmax
 
 from surg_perception.model.bundle import Thresholds
 from surg_perception.model.outputs import VIEW_CLASSES, Outputs
 
 DENSE_LEVEL = 0.4
+LIKELY = 0.5
 
 
 class View(str, Enum):
@@ -26,16 +27,21 @@ class Smoke:
     level: float  # the share of the picture that smoke veils, 0 to 1
     valid: bool  # when False, the numbers do not mean "clear"
 
+    @property
+    def seen(self) -> bool:
+        return self.valid and self.probability >= LIKELY
+
 
 NO_READING = Smoke(0.0, 0.0, valid=False)
 
 
 def read_scene(outputs: Outputs, thresholds: Thresholds) -> tuple[View, Smoke]:
-    probability, level = expit(outputs.smoke).tolist()
+    # Training shows smoke more often than operations do; this puts the decision back at one half.
+    probability, level = expit(outputs.smoke - (logit(thresholds.smoke), 0)).tolist()
     chances = softmax(outputs.view)
     view = View.OK
     if 1 - chances[0] >= thresholds.unusable_view:
         view = View(VIEW_CLASSES[1 + int(chances[1:].argmax())])
-    if view is View.OBSTRUCTED and probability >= thresholds.smoke and level >= DENSE_LEVEL:
+    if view is View.OBSTRUCTED and probability >= LIKELY and level >= DENSE_LEVEL:
         view = View.OK  # smoke that hides everything must still be evacuated
     return view, Smoke(probability, level, valid=view is View.OK)

@@ -19,7 +19,9 @@ _LABELS = ("instruments", "gauze", "smoke", "scene")
 def refuse_copies(records: Sequence[Record]) -> None:
     """The same picture under two names, on both sides of a split."""
     seen: dict[bytes, Record] = {}
-    for record in (record for record in records if record.row.image not in record.made):
+    for record in records:
+        if record.row.image in record.made or record.row.view == "no_picture":  # all blanks agree
+            continue
         digest = hashlib.sha256((record.folder / record.row.image).read_bytes()).digest()
         if (first := seen.setdefault(digest, record).row).split != record.row.split:
             raise UserError(

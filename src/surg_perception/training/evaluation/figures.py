@@ -126,7 +126,7 @@ def smoke_arrays(scores: Scores) -> tuple[Floats, Floats]:
 def _smoke(scores: Scores) -> Figures:
     labelled, probability = smoke_arrays(scores)
     bins = np.minimum(10 * probability, 9).astype(int)
-    figures = _classification(labelled, np.array([score.says_smoke for score in scores]))
+    figures = _classification(labelled, np.array([score.smoke.seen for score in scores]))
     pairs: dict[str, dict[bool, float]] = defaultdict(dict)
     for score in scores:
         name, paired = _PAIR_ENDING.subn("", score.record.row.image)

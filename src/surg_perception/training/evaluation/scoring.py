@@ -26,7 +26,6 @@ class FrameScore:
     record: Record
     smoke: Smoke
     view: View
-    says_smoke: bool
     gauze_pieces: int
     instrument_pixels: Floats | None = None  # shared, found, labelled
     instances: coco.Matches | None = None
@@ -45,8 +44,7 @@ def pixel_counts(labelled: Mask, found: Mask) -> Floats:
 
 
 def score_frame(record: Record, result: FrameResult, model: Description) -> FrameScore:
-    says_smoke = result.smoke.valid and result.smoke.probability >= model.thresholds.smoke
-    score = FrameScore(record, result.smoke, result.view, says_smoke, len(result.gauze))
+    score = FrameScore(record, result.smoke, result.view, len(result.gauze))
     size = size_of(result.gauze_mask)
     if (labelled := record.instrument_mask(size)) is not None:
         score.instrument_pixels = pixel_counts(labelled, result.instrument_mask)
