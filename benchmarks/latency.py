@@ -15,7 +15,7 @@ import typer
 from common import SIZES, Row, percentiles, report
 from std_msgs.msg import Header
 
-from surg_perception.cli.options import BackendOption, OutOption
+from surg_perception.cli.options import BackendOption, ModelOption, OutOption
 from surg_perception.files import require_empty_folder
 from surg_perception.messages.images import Message, seconds
 from surg_perception.messages.results import topics_for
@@ -30,12 +30,12 @@ WARM_UP_S = 2.0
 
 
 class Bench:
-    def __init__(self, recording: Path, backend: str, yolo_file: Path) -> None:
-        self.recording, self.backend, self.yolo_file = recording, backend, yolo_file
+    def __init__(self, recording: Path, options: Options, yolo_file: Path) -> None:
+        self.recording, self.options, self.yolo_file = recording, options, yolo_file
 
     def start(self, subject: str) -> subprocess.Popen[bytes]:
         if subject == "ours":
-            return start_node(plan_nodes(Options(backend=self.backend))[0])
+            return start_node(plan_nodes(self.options)[0])
         return subprocess.Popen([*PEERS, "baseline", subject, self.yolo_file])
 
     def measure(
@@ -113,23 +113,25 @@ def main(
     out: OutOption,
     duration: float = 15.0,
     endurance: int = typer.Option(0, help="Only run this many frames, and watch the memory."),
+    model: ModelOption = None,
     backend: BackendOption = "auto",
 ) -> None:
     require_empty_folder(out)
     if wanted := large_frame_environment():  # the allocator reads its settings at the start
         os.execve(sys.executable, [sys.executable, *sys.argv], os.environ | wanted)
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(recording, backend, Path(scratch, "yolo.onnx"))
+        bench = Bench(
+            recording, Options(model=str(model or ""), backend=backend), Path(scratch, "yolo.onnx")
+        )
         if endurance:
-            rows = [bench.measure("ours", "720x576", 60, frames=endurance)]
+            rows = [bench.measure("ours", "720x576", 120, frames=endurance)]
             return report({"endurance": rows}, out / "endurance.json")
         baselines.export_yolo(load_bundle().description.architecture.input_size, bench.yolo_file)
         subjects = "ours", *baselines.YOLO_RUNTIMES, "papers", "floor"
         rows = [
             bench.measure(subject, size, 30, duration) for size in SIZES for subject in subjects
         ]
-        # With one frame at a time, the latency at 30 Hz bounds the processing time.
-        overload = bench.measure("ours", "720x576", 3000 / rows[0]["first_p50_ms"], duration)
+        overload = bench.measure("ours", "720x576", 3000 / rows[0]["p50_ms"], duration)
     return report({"latency": rows, "overload": [overload]}, out / "latency.json")
 
 

@@ -1,5 +1,6 @@
 """The other processes of latency.py: a camera, and the baselines as nodes."""
 
+import signal
 import time
 from itertools import cycle
 from pathlib import Path
@@ -55,4 +56,6 @@ def baseline(name: str, yolo_file: Path) -> None:
 
 
 if __name__ == "__main__":
+    # Fast DDS removes its shared memory only if the process unwinds.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     app()

@@ -24,6 +24,8 @@ from surg_perception.model.backends import open_backend
 from surg_perception.model.bundle import load_bundle
 from surg_perception.pipeline import Frame, Pipeline
 
+TURNS = 10
+
 
 def timings(run: Callable[[Image], object], frames: list[Image], seconds: float) -> list[float]:
     run(frames[0])
@@ -89,10 +91,13 @@ def main(
     totals, parts = [], []
     for name, frame_size in SIZES.items():
         frames = load_frames(recording, frame_size)
-        for subject, run in subjects.items():
-            totals.append(
-                {"size": name, "subject": subject} | percentiles(timings(run, frames, seconds))
-            )
+        times = defaultdict(list)
+        for turn in range(TURNS):  # so that a machine's slow spell falls on all alike
+            for subject, run in subjects.items():
+                if subject != "papers" or not turn or not on_cpu:
+                    times[subject] += timings(run, frames, seconds / TURNS)
+        for subject in subjects:
+            totals.append({"size": name, "subject": subject} | percentiles(times[subject]))
         split = stage_times(
             lambda frames=frames: timings(ours, frames, seconds / 2), opened.backend
         )

@@ -15,6 +15,12 @@
   </transport_descriptors>
   <participant profile_name="large_frames" is_default_profile="true">
     <rtps>
+      <!-- A node that misses the first announcements would otherwise wait 3 s to be found. -->
+      <builtin>
+        <discovery_config>
+          <leaseAnnouncement><sec>0</sec><nanosec>500000000</nanosec></leaseAnnouncement>
+        </discovery_config>
+      </builtin>
       <userTransports>
         <transport_id>large_shared_memory</transport_id>
         <transport_id>udp</transport_id>

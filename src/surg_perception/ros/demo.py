@@ -26,7 +26,7 @@ from surg_perception.recordings.video import VideoWriter
 from surg_perception.ros.isolation import private_domain
 from surg_perception.ros.plan import PHANTOM, NodePlan, Options, large_frame_environment, plan_nodes
 from surg_perception.ros.runtime import tool_node
-from surg_perception.ros.session import running
+from surg_perception.ros.session import running, start_node
 
 REPORT_VERSION = 1
 _BURNS_S = [6.0]
@@ -47,6 +47,10 @@ class _Watcher:
         node.create_subscription(InsufflatorCommand, "insufflator/command", self._on_command, 1)
         node.create_subscription(InsufflatorState, "insufflator/state", self._on_state, 1)
         node.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 10)
+
+    @property
+    def hears_perception(self) -> bool:
+        return "backend" in self._diagnostics
 
     def close(self) -> None:
         if self._video is not None:
@@ -112,7 +116,7 @@ def run_demo(options: Options, out: Path) -> dict[str, Any]:
         options, namespace=namespace, insufflator="sim", source=options.source or PHANTOM
     )
     with private_domain(), tempfile.TemporaryFile("w+") as log:
-        nodes = [_with_burn(node) for node in plan_nodes(options)]
+        *nodes, player = [_with_burn(node) for node in plan_nodes(options)]
         os.environ |= large_frame_environment()
         with (
             running(nodes, log=log) as session,
@@ -122,6 +126,8 @@ def run_demo(options: Options, out: Path) -> dict[str, Any]:
         ):
             while (status := session.exit_status()) is None:
                 executor.spin_once(timeout_sec=0.1)
+                if watcher.hears_perception and len(session.processes) == len(nodes):
+                    session.processes.append(start_node(player, log=log))
         if status:
             log.seek(0)
             lines = log.read().splitlines()

@@ -19,8 +19,9 @@ class CpuBackend:
         self._input_size = bundle.description.architecture.input_size
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = min(_MOST_THREADS, len(os.sched_getaffinity(0)))
-        # Threads that spin while they wait would take the cores from the camera and the controller.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        # Threads that spun between frames would take the cores from the camera and the controller.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        options.add_session_config_entry("session.dynamic_block_base", "4")
         options.log_severity_level = 3
         self._session = onnxruntime.InferenceSession(
             bundle.onnx.read_bytes(), options, providers=["CPUExecutionProvider"]
