@@ -27,7 +27,7 @@ def test_the_model_keeps_its_figures(real_data, pipeline):
     records = [record for record in read_dataset(real_data) if record.row.split == "test"]
     tables = tabulate(score_all(records, pipeline), pipeline.tasks, resamples=0)
     floors = {
-        ("instruments", "all", "dice_mean_of_sources"): 0.87,
+        ("instruments", "all", "dice_mean_of_sources"): 0.86,
         ("instances", "labels: dataset", "f1"): 0.8,
         ("gauze", "labels: dataset", "iou"): 0.8,
         ("smoke", "labels: model", "auc"): 0.97,

@@ -1,4 +1,4 @@
-# Kitaguchi et al.: Mask R-CNN with ResNet-50.
+# The instrument paper: Mask R-CNN with ResNet-50.
 architecture: {method: maskrcnn, encoder: resnet50.a1_in1k, input_size: [352, 256]}
 steps: 6000
 batch_size: 2

@@ -1,4 +1,4 @@
-# Grammatikopoulou et al. (CaDIS). Needs a dataset with scene labels.
+# A CaDIS baseline. Needs a dataset with scene labels.
 architecture: {method: hrnetv2, encoder: hrnet_w32.ms_in1k, input_size: [480, 256]}
 steps: 20000
 batch_size: 8

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import cv2
 import numpy as np
@@ -18,7 +19,7 @@ from surg_perception.instruments.tracking import InstrumentTracker
 from surg_perception.model.backends import Backend
 from surg_perception.model.bundle import Description, Task
 from surg_perception.model.decoding import scene_mask
-from surg_perception.smoke.reading import NO_READING, Smoke, View, read_scene
+from surg_perception.smoke.reading import NO_READING, Doubt, Smoke, View, read_scene
 
 ALL_TASKS: tuple[Task, ...] = ("gauze", "instruments", "smoke", "scene")
 _BLANK_SPREAD = 2.0  # grey levels; even a white-out of smoke varies more
@@ -64,6 +65,7 @@ class Pipeline:
         self.model = model
         self.tasks = set(tasks) & set(model.tasks)
         self._field: FieldOfView | None = None
+        self._doubt = Doubt()
         self._freeze = FreezeDetector()
         self._pose_settings = poses or PoseSettings()
         self._instrument_tracker = InstrumentTracker()
@@ -83,7 +85,10 @@ class Pipeline:
             return FrameResult.unknown(size, View.NO_PICTURE)
         if not outputs.are_finite():
             return FrameResult.unknown(size, View.UNKNOWN)
-        view, smoke = read_scene(outputs, self.model.thresholds)
+        steadied = (
+            float if frame.stamp is None else partial(self._doubt.steadied, stamp=frame.stamp)
+        )
+        view, smoke = read_scene(outputs, self.model.thresholds, steadied)
         if view is View.NO_PICTURE:
             return FrameResult.unknown(size, view)
         frozen = frame.stamp is not None and self._freeze.is_frozen(picture, frame.stamp)

@@ -4,7 +4,7 @@ from scipy.special import logit
 
 from surg_perception.model.bundle import Thresholds
 from surg_perception.model.outputs import Outputs
-from surg_perception.smoke.reading import View, read_scene
+from surg_perception.smoke.reading import Doubt, View, read_scene
 
 
 @pytest.mark.parametrize(
@@ -23,3 +23,10 @@ def test_smoke_is_valid_only_in_a_usable_view(smoke, chances, expected):
     )
     assert (view, reading.valid) == (expected, expected is View.OK)
     assert (reading.probability, reading.level) == pytest.approx(smoke)
+
+
+def test_one_borderline_frame_passes_but_a_sure_or_lasting_doubt_does_not():
+    doubt = Doubt()
+    raw = [0.1, 0.8, 0.1, 0.95, 0.1, *[0.8] * 8, 0.1]
+    steadied = [doubt.steadied(value, n / 25) for n, value in enumerate(raw)]
+    assert [steadied[n] >= 0.7 for n in (1, 3, 4, 12, 13)] == [False, True, False, True, False]

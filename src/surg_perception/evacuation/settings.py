@@ -21,7 +21,7 @@ class ControllerSettings(Settings):
         0.22, ge=0, le=0.4, description="Up to this, a level seen from the start is not smoke."
     )
     confirm_s: float = Field(
-        0.15, gt=0, le=2, description="How long smoke must last before evacuation starts."
+        0.09, gt=0, le=2, description="How long smoke must last before evacuation starts."
     )
     min_on_s: float = Field(3.0, gt=0, le=10, description="Shortest evacuation.")
     run_on_s: float = Field(
