@@ -52,7 +52,7 @@ def test_poses_from_one_camera_then_two_and_a_target(graph, tmp_path, monkeypatc
     (tmp_path / "tf2_ros.py").write_text(TF2_ROS)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     scope = Endoscope((1280, 720))
-    tools = scope.phantom.tools_at(0)
+    tools = scope.phantom.tools_at(3)
     # Two pictures of each, whose noise differs, or the camera would count as frozen.
     lefts, without_grasper = ([scope.left(t).image for _ in range(2)] for t in (tools, tools[1:]))
     right_image = scope.right(tools)

@@ -60,8 +60,8 @@ class Graph:
                 self.log.seek(0)
                 raise AssertionError(f"timed out; the nodes said:\n{self.log.read()[-3000:]}")
             if meanwhile and time.monotonic() > due:
-                due = time.monotonic() + 0.05
                 meanwhile()
+                due = time.monotonic() + 0.04  # after it, so that a slow one leaves time to listen
             self.executor.spin_once(timeout_sec=0.01)
         return outcome
 

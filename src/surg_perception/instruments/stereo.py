@@ -4,6 +4,7 @@ The network's tips are several pixels off, and at an endoscope's baseline one pi
 the range. So the instrument's own pixels are matched, and the network does not run twice.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import cv2
@@ -15,6 +16,8 @@ from surg_perception.instruments.instrument import Instrument
 from surg_perception.instruments.shaft import NoPoseError
 
 _NEAREST_M, _FURTHEST_M = 0.02, 0.4
+_BODY_WIDTHS = 3.5  # behind the tip, past the jaws
+_HEAD_REACH_M = 0.03  # in depth, from there
 _WIDTH_PX = 32  # of a shaft in the rectified patches
 _HALF_WINDOW = 56
 _PATCH_AREA = 0.6 * _WIDTH_PX**2
@@ -61,7 +64,28 @@ class _View:
 def match_tip(
     image: Image, mask: Mask, tool: Instrument, lens: Lens, right: RightCamera, frame: RightFrame
 ) -> Match:
-    tip_ray = lens.rays(np.array(tool.tip))
+    """Between open jaws, the tissue behind can match best. So the solid body is sought first."""
+    tip, back = np.array(tool.tip), np.subtract(tool.outline.rear, tool.outline.front)
+    body = tip + back * min(0.6, _BODY_WIDTHS * tool.outline.width / np.linalg.norm(back + 1e-9))
+    depths = _NEAREST_M, _FURTHEST_M
+    with suppress(NoPoseError):  # a plain shaft along the baseline matches anywhere
+        rough = _match(image, mask, tool, body, depths, lens, right, frame)
+        if rough.relative_error < 0.1:
+            depths = rough.point[2] - _HEAD_REACH_M, rough.point[2] + _HEAD_REACH_M
+    return _match(image, mask, tool, tip, depths, lens, right, frame)
+
+
+def _match(
+    image: Image,
+    mask: Mask,
+    tool: Instrument,
+    pixel: Floats,
+    depths: tuple[float, float],
+    lens: Lens,
+    right: RightCamera,
+    frame: RightFrame,
+) -> Match:
+    tip_ray = lens.rays(pixel)
     baseline = float(np.linalg.norm(right.centre))
     sideways = right.centre / baseline
     ahead = unit(tip_ray - sideways * (tip_ray @ sideways))
@@ -74,7 +98,8 @@ def match_tip(
     own = own[y : y + height, x : x + width]
     patch = _sample(image, window[y : y + height, x : x + width], cv2.INTER_LINEAR)
 
-    least, most = (int(focal * baseline / depth) for depth in (_FURTHEST_M, _NEAREST_M))
+    least = int(focal * baseline / depths[1])
+    most = int(focal * baseline / max(depths[0], _NEAREST_M)) + 3
     corner = x - _HALF_WINDOW - most, y - _HALF_WINDOW - _ROW_SLACK
     size = width + most - least, height + 2 * _ROW_SLACK
     # A tool that moved between the two exposures is sought where it had got to.
