@@ -95,7 +95,9 @@ def test_poses_from_one_camera_then_two_and_a_target(graph, tmp_path, monkeypatc
     assert "does not replace" in history[-1].notice
 
     def choose(track_id):
-        return graph.call("surg_msgs/srv/SetTarget", "instruments/set_target", track_id=track_id)
+        return graph.call(
+            "surg_msgs/srv/SetTarget", "instruments/set_target", send, track_id=track_id
+        )
 
     assert not targets
     assert not choose(999).success

@@ -65,12 +65,12 @@ class Graph:
             self.executor.spin_once(timeout_sec=0.01)
         return outcome
 
-    def call(self, service_type, name, **fields):
+    def call(self, service_type, name, meanwhile=None, **fields):
         service = message_class(service_type)
         client = self.node.create_client(service, name)
-        self.wait(client.service_is_ready)
+        self.wait(client.service_is_ready, meanwhile=meanwhile)
         future = client.call_async(service.Request(**fields))
-        self.wait(future.done)
+        self.wait(future.done, meanwhile=meanwhile)
         self.node.destroy_client(client)
         return future.result()
 
