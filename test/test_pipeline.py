@@ -10,7 +10,19 @@ from surg_perception.pipeline import Frame, Pipeline
 from surg_perception.smoke.reading import View
 
 
-@pytest.mark.parametrize(("seed", "time"), [(0, 0.0), (0, 3.0), (1, 1.0), (2, 5.0)])
+def known_failure(*values, reason):
+    return pytest.param(*values, marks=pytest.mark.xfail(reason=reason, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("seed", "time"),
+    [
+        (0, 0.0),
+        (0, 3.0),
+        known_failure(1, 1.0, reason="the hook is called a grasper, and its mask overshoots"),
+        known_failure(2, 5.0, reason="the hook is called a grasper, and a tip sits on one jaw"),
+    ],
+)
 def test_finds_what_the_phantom_shows(pipeline, seed, time):
     truth = Phantom(seed=seed).render(time)
     result = pipeline.process(Frame(truth.image))
@@ -18,15 +30,10 @@ def test_finds_what_the_phantom_shows(pipeline, seed, time):
     assert result.smoke.probability < 0.5
     assert overlap(result.gauze_mask, truth.gauze_mask) > 0.85
     found = sorted(result.instruments, key=lambda tool: tool.box)
-    if seed == 0:  # the demo's; on other tissue the hook can be taken for a grasper
-        assert [tool.type for tool in found] == ["grasper", "hook"]
+    assert [tool.type for tool in found] == ["grasper", "hook"]
     for label, (tool, tip) in enumerate(zip(found, truth.tips, strict=True), 1):
-        own = result.instrument_mask == tool.label
-        assert overlap(own, truth.instrument_mask == label) > 0.75
-        # The model can put the tip on one of two open jaws.
-        real = truth.tools[label - 1]
-        jaw = real.head_length * np.sin(real.opening) / real.tip[2] * Phantom().camera.focal_px
-        assert np.linalg.norm(tool.tip - tip) < 10 + jaw
+        assert overlap(result.instrument_mask == tool.label, truth.instrument_mask == label) > 0.8
+        assert np.linalg.norm(tool.tip - tip) < 10
 
 
 def test_level_rises_with_the_smoke_and_stays_valid(pipeline, phantom):
