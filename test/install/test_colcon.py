@@ -53,7 +53,7 @@ def test_numpy_1_is_kept_and_no_ros_wheel_is_added(workspace):
 
 def test_launch_plays_a_bag_in_closed_loop(workspace, graph, tmp_path):
     (tmp_path / "p.yaml").write_text(
-        "/**/smoke_evacuation: {ros__parameters: {max_flow_l_per_min: 7}}\n"
+        "/**/smoke_evacuation: {ros__parameters: {max_flow_l_per_min: 7, run_on_s: 2}}\n"
         "/**/perception: {ros__parameters: {backend: cuda}}"
     )
     commands = graph.listen("surg_msgs/msg/InsufflatorCommand", "or1/insufflator/command")

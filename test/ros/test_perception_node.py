@@ -42,7 +42,7 @@ def test_a_bag_in_and_every_topic_out(graph, phantom, bundle):
     commands = graph.listen("surg_msgs/msg/InsufflatorCommand", "or1/insufflator/command")
     states = graph.listen("surg_msgs/msg/InsufflatorState", "or1/insufflator/state")
     for executable in ("perception", "smoke_evacuation", "insufflator_sim"):
-        graph.start(executable, options)
+        graph.start(executable, options, run_on_s=2)  # so that it ends well inside the bag
     graph.wait(lambda: commands and states and graph.status("perception"))
     player = graph.start("player", options)
     graph.wait(lambda: player.poll() is not None)

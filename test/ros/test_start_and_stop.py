@@ -97,7 +97,9 @@ def test_ctrl_c_ends_every_node_and_the_last_command_is_zero(graph, tmp_path):
 
 
 def test_the_demo_leaves_a_video_and_a_report(tmp_path):
-    finished = cli("demo", BAG, "--out", tmp_path / "out")
+    # A shorter run-on ends well inside the bag, however busy the machine is.
+    (tmp_path / "p.yaml").write_text("/**/smoke_evacuation: {ros__parameters: {run_on_s: 2}}")
+    finished = cli("demo", BAG, "--out", tmp_path / "out", "--params-file", tmp_path / "p.yaml")
     assert finished.returncode == 0, finished.stderr
     report = json.loads((tmp_path / "out/report.json").read_text())
     assert report["frames_sent"] == 120
