@@ -4,3 +4,4 @@ steps: 6000
 batch_size: 2
 learning_rate: 0.0003
 augmentation: {composites: false}
+keep_statistics: true  # a batch of two is too small to normalise by

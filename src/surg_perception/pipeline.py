@@ -18,7 +18,7 @@ from surg_perception.instruments.pose import Geometry, PoseSettings, with_pose
 from surg_perception.instruments.tracking import InstrumentTracker
 from surg_perception.model.backends import Backend
 from surg_perception.model.bundle import Description, Task
-from surg_perception.model.decoding import scene_mask
+from surg_perception.model.decoding import empty_mask, scene_mask
 from surg_perception.smoke.reading import NO_READING, Doubt, Smoke, View, read_scene
 
 ALL_TASKS: tuple[Task, ...] = ("gauze", "instruments", "smoke", "scene")
@@ -95,15 +95,18 @@ class Pipeline:
         if frozen and view is not View.OUT_OF_BODY:  # that must stay known, to stay hidden
             return FrameResult.unknown(size, View.FROZEN)
 
-        result = replace(
-            FrameResult.unknown(size, view), smoke=smoke if "smoke" in self.tasks else NO_READING
+        gauze_mask, pieces = (
+            find_gauze(outputs.masks[1], field, self.model.thresholds, inside[1])
+            if "gauze" in self.tasks
+            else (empty_mask(field), [])
         )
-        if "gauze" in self.tasks:
-            mask, pieces = find_gauze(outputs.masks[1], field, self.model.thresholds, inside[1])
-            result = replace(result, gauze=pieces, gauze_mask=mask)
-        if "instruments" in self.tasks:
-            mask, instruments = find_instruments(outputs, field, self.model, inside[0])
-            result = replace(result, instruments=instruments, instrument_mask=mask)
+        instrument_mask, tools = (
+            find_instruments(outputs, field, self.model, inside[0])
+            if "instruments" in self.tasks
+            else (empty_mask(field), [])
+        )
+        smoke = smoke if "smoke" in self.tasks else NO_READING
+        result = FrameResult(view, smoke, pieces, gauze_mask, tools, instrument_mask)
         if "scene" in self.tasks:
             result = replace(result, scene_mask=scene_mask(outputs.masks[2:], field))
         if frame.stamp is not None:

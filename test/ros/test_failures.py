@@ -70,7 +70,7 @@ def test_modes_and_a_recorded_command(graph):
     assert not set_mode("on").success
     assert not set_mode("manual", 99.0).success
     assert set_mode("manual", 6.0).success
-    graph.wait(lambda: states[-1].evacuation_l_per_min == 6)
+    graph.wait(lambda: states and states[-1].evacuation_l_per_min == 6)
     assert graph.call("std_srvs/srv/Trigger", "insufflator/reset").success
 
     recorded = commands[-1]

@@ -59,12 +59,13 @@ def find_field_of_view(image: Image) -> FieldOfView:
     """The frame without its black borders; the whole frame when it is too dark to tell."""
     width, height = size_of(image)
     lit = lit_pixels(cv2.resize(image, _PROBE_SIZE, interpolation=cv2.INTER_NEAREST_EXACT))
-    x0, x1 = _lit_span(lit.mean(axis=0), width)
-    y0, y1 = _lit_span(lit.mean(axis=1), height)
+    x0, x1 = _lit_span(lit.view(np.uint8), 0, width)
+    y0, y1 = _lit_span(lit.view(np.uint8), 1, height)
     return FieldOfView((x0, y0, x1, y1), (width, height))
 
 
-def _lit_span(shares: Floats, length: int) -> tuple[int, int]:
+def _lit_span(probe: Mask, across: int, length: int) -> tuple[int, int]:
+    shares = cv2.reduce(probe, across, cv2.REDUCE_AVG, dtype=cv2.CV_32F).ravel()
     lit = np.flatnonzero(shares > _LIT_SHARE)
     if len(lit) < _LEAST_SHARE * len(shares):
         return 0, length

@@ -83,9 +83,9 @@ def _peak(heat: Floats, allowed: Mask) -> tuple[Point, float]:
     x0, y0 = max(x - _PEAK_REACH, 0), max(y - _PEAK_REACH, 0)
     near = np.s_[y0 : y + _PEAK_REACH + 1, x0 : x + _PEAK_REACH + 1]
     window = (expit(heat[near].astype(float)) * allowed[near]) ** 2 + 1e-12
-    rows, columns = np.indices(window.shape)
-    centre = x0 + np.average(columns, weights=window), y0 + np.average(rows, weights=window)
-    return (float(centre[0]), float(centre[1])), float(expit(best))
+    moments = cv2.moments(window / window.max())
+    centre = x0 + moments["m10"] / moments["m00"], y0 + moments["m01"] / moments["m00"]
+    return centre, float(expit(best))
 
 
 def _clear_of_edge(cell: Point, grid: tuple[int, int]) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from surg_perception.arrays import Floats, Image, Mask
+from surg_perception.model.bundle import Description, Task
 from surg_perception.model.outputs import VIEW_CLASSES
 from surg_perception.training.augmentation import pasting, rendering
 from surg_perception.training.augmentation.camera_effects import other_camera
@@ -21,17 +22,18 @@ from surg_perception.training.recipe import Recipe
 
 MOST_TIPS = 8
 _NOWHERE = -1000.0
-# Each kind of label gets a share of the samples, however few frames have it.
-_SHARES: tuple[tuple[float, Callable[[Labelled], bool]], ...] = (
-    (0.3, lambda frame: True),
-    (0.3, lambda frame: frame.record.row.instruments is not None),
-    (0.12, lambda frame: frame.has_gauze),
-    (0.09, lambda frame: bool(frame.record.boxes)),
-    (0.07, lambda frame: any(box.type not in ("grasper", "hook") for box in frame.record.boxes)),
-    (0.03, lambda frame: bool(frame.record.tips)),
-    (0.08, lambda frame: frame.labels.smoke is True),
-    (0.04, lambda frame: frame.labels.view not in ("ok", None)),
-    (0.6, lambda frame: bool(frame.packed_scene)),
+_COMMON_TYPES = ("grasper", "hook")
+# Each kind of label that the model learns gets a share of the samples, however few frames have it.
+_SHARES: tuple[tuple[Task | None, float, Callable[[Labelled], bool]], ...] = (
+    (None, 0.3, lambda frame: True),
+    ("instruments", 0.3, lambda frame: frame.record.row.instruments is not None),
+    ("gauze", 0.12, lambda frame: frame.has_gauze),
+    ("instruments", 0.09, lambda frame: bool(frame.record.boxes)),
+    ("instruments", 0.07, lambda f: any(box.type not in _COMMON_TYPES for box in f.record.boxes)),
+    ("instruments", 0.03, lambda frame: bool(frame.record.tips)),
+    ("smoke", 0.08, lambda frame: frame.labels.smoke is True),
+    (None, 0.04, lambda frame: frame.labels.view not in ("ok", None)),
+    ("scene", 0.6, lambda frame: bool(frame.packed_scene)),
 )
 
 
@@ -64,11 +66,12 @@ class _Pool:
 class Samples:
     """Sample `i` depends only on the seed and `i`, so a resumed run sees what it would have."""
 
-    def __init__(self, frames: Sequence[Labelled], recipe: Recipe, types: tuple[str, ...]) -> None:
+    def __init__(self, frames: Sequence[Labelled], recipe: Recipe, model: Description) -> None:
         self._recipe = recipe
-        self._types = types
-        self._pools = [_Pool(list(filter(wanted, frames))) for _, wanted in _SHARES]
-        shares = np.array([share for share, _ in _SHARES]) * [bool(p.frames) for p in self._pools]
+        self._types = model.instrument_types
+        kinds = [(share, has) for task, share, has in _SHARES if task in (None, *model.tasks)]
+        self._pools = [_Pool(list(filter(has, frames))) for _, has in kinds]
+        shares = np.array([share for share, _ in kinds]) * [bool(p.frames) for p in self._pools]
         self._shares = shares / shares.sum()
         self._shafts = _Pool([frame for frame in frames if frame.shafts])
         self._gauze = _Pool([frame for frame in frames if frame.has_gauze])

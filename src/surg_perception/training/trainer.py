@@ -52,7 +52,7 @@ def train(
     types = description.instrument_types
     with _process_group() as (rank, processes, device):
         frames = presume_clear(_label_all(records, recipe, types, rank), recipe.presumed_clear)
-        samples = Samples(frames, recipe, types)
+        samples = Samples(frames, recipe, description)
         torch.manual_seed(recipe.seed)
         network = build_network(description, recipe.pretrained and not start)
         if start:
