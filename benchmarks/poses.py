@@ -1,21 +1,23 @@
-"""3D accuracy on rendered frames, through the real network."""
+"""3D accuracy on rendered frames, through the real network, and the time that it takes."""
 
 import json
+import time
 from collections import Counter, defaultdict
 
 import numpy as np
 import typer
+from common import percentiles
 from scipy.stats import chi2
 from tqdm import trange
 
-from surg_perception.arrays import Floats
+from surg_perception.arrays import Floats, Image
 from surg_perception.camera.calibration import unit
 from surg_perception.cli.options import BackendOption, ModelOption, open_pipeline
 from surg_perception.instruments.pose import Geometry, PoseSettings
 from surg_perception.instruments.stereo import RightFrame
 from surg_perception.phantom.endoscope import Endoscope
 from surg_perception.phantom.instruments import Tool
-from surg_perception.pipeline import Frame
+from surg_perception.pipeline import Frame, FrameResult
 
 SIZE = (1920, 1080)
 SCENES_PER_TISSUE = 25
@@ -62,14 +64,23 @@ def main(
     rng = np.random.default_rng(seed)
     errors: dict[str, list[Floats]] = defaultdict(list)
     refusals: dict[str, Counter[str]] = defaultdict(Counter)
+    times = defaultdict(list)
+
+    def process(image: Image, geometry: Geometry, method: str) -> FrameResult:
+        start = time.perf_counter()
+        result = pipeline.process(Frame(image, None, geometry))
+        times[method].append(time.perf_counter() - start)
+        return result
+
     for scene in trange(2 * scenes, disable=None):
         if scene % SCENES_PER_TISSUE == 0:
             scope = Endoscope(SIZE, seed + scene)
         tool = random_tool(rng, wristed=bool(scene % 2))
         left, right = scope.left([tool]).image, RightFrame(scope.right([tool]))
+        process(left, Geometry(), "no pose")
         for method, frame in (("one camera", None), ("stereo", right)):
             name = f"{method}, {'wristed' if tool.bend else 'rigid'}"
-            found = pipeline.process(Frame(left, None, Geometry(scope.calibration, frame)))
+            found = process(left, Geometry(scope.calibration, frame), method)
             if not found.instruments or (pose := found.instruments[0].pose) is None:
                 refusals[name][
                     found.instruments[0].why_no_pose if found.instruments else "missed"
@@ -86,6 +97,7 @@ def main(
                 )
             )
     print(json.dumps({n: summary(errors[n], refusals[n]) for n in sorted(errors)}, indent=1))
+    print(json.dumps({method: percentiles(times[method]) for method in times}, indent=1))
 
 
 if __name__ == "__main__":

@@ -27,6 +27,7 @@ class RigSettings(Settings):
 class Rig:
     def __init__(self, settings: RigSettings, named_rectified: bool) -> None:
         self.rectified = {"auto": named_rectified, "raw": False}.get(settings.pictures, True)
+        self.tolerance_s = settings.stereo_tolerance_s
         self._from_file = None
         if settings.calibration:
             right = Path(settings.right_calibration) if settings.right_calibration else None
@@ -41,3 +42,9 @@ class Rig:
         if left is None:
             raise UserError("no camera_info and no calibration file")
         return from_camera_info(left, right, self.rectified)
+
+    def pairs(self, skew: float) -> bool:
+        return abs(skew) <= self.tolerance_s
+
+    def unpaired(self) -> UserError:
+        return UserError(f"no right frame is stamped within {1000 * self.tolerance_s:g} ms")

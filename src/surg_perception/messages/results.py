@@ -7,7 +7,7 @@ import numpy as np
 
 from surg_perception.gauze.pieces import GauzePiece
 from surg_perception.instruments.instrument import Instrument
-from surg_perception.messages.images import Factory, Message, image_fields
+from surg_perception.messages.images import IMAGE_TYPE, Factory, Message, image_fields
 from surg_perception.messages.poses import pose_message, pose_with_covariance
 from surg_perception.model.bundle import Task
 from surg_perception.model.decoding import NO_CLASS
@@ -125,10 +125,10 @@ TOPICS = (
     VIEW,
     Topic("instruments/tip_poses", "geometry_msgs/msg/PoseArray", "instruments", _tip_poses),
     Topic("gauze/detections", "surg_msgs/msg/GauzeArray", "gauze", _gauze),
-    Topic("instruments/mask", "sensor_msgs/msg/Image", "instruments", _instrument_mask),
-    Topic("gauze/mask", "sensor_msgs/msg/Image", "gauze", _gauze_mask),
+    Topic("instruments/mask", IMAGE_TYPE, "instruments", _instrument_mask),
+    Topic("gauze/mask", IMAGE_TYPE, "gauze", _gauze_mask),
     Topic("scene/classes", "surg_msgs/msg/SceneClasses", "scene", _scene_classes),
-    Topic("scene/mask", "sensor_msgs/msg/Image", "scene", _scene_mask),
+    Topic("scene/mask", IMAGE_TYPE, "scene", _scene_mask),
 )
 
 

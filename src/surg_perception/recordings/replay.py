@@ -94,8 +94,8 @@ class Replayer:
             calibration = rig.calibration(frame.info, right.info if right else None)
             if right is None or calibration.right is None:
                 return Geometry(calibration)
-            if abs(skew := right.stamp - frame.stamp) > self._rig.stereo_tolerance_s:
-                raise UserError(f"the nearest right frame is {1000 * skew:.0f} ms away")
+            if not rig.pairs(skew := right.stamp - frame.stamp):
+                raise rig.unpaired()
             return Geometry(calibration, RightFrame(right.decode(), skew))
         except UserError as error:
             return Geometry(problem=str(error))

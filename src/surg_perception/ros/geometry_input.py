@@ -23,7 +23,6 @@ class GeometryInput:
     def __init__(self, node: Node, left_topic: str, settings: RigSettings) -> None:
         self.skew: float | None = None  # of the nearest right frame, paired or not
         self._rig = Rig(settings, is_rectified(left_topic))
-        self._tolerance = settings.stereo_tolerance_s
         self._infos: dict[str, CameraInfo] = {}
         self._right_frames: deque[Message] = deque(maxlen=_RIGHT_FRAMES_KEPT)
         self._arrival = threading.Condition()
@@ -65,11 +64,11 @@ class GeometryInput:
 
         with self._arrival:
             paired = self._arrival.wait_for(
-                lambda: any(abs(skew(frame)) <= self._tolerance for frame in self._right_frames),
-                self._tolerance + _DELIVERY_S,
+                lambda: any(self._rig.pairs(skew(frame)) for frame in self._right_frames),
+                self._rig.tolerance_s + _DELIVERY_S,
             )
             nearest = min(reversed(self._right_frames), key=lambda m: abs(skew(m)), default=None)
         self.skew = None if nearest is None else skew(nearest)
         if not paired or not stamp:
-            raise UserError(f"no right frame is stamped within {1000 * self._tolerance:g} ms")
+            raise self._rig.unpaired()
         return RightFrame(decode_image(nearest), skew(nearest))

@@ -65,12 +65,12 @@ def evaluate(
         unseen = score_all([score.record for score in seen], conditions[name], name)
         metrics["conditions"][name] = {
             "sources": sources,
-            "trained_with": _overall(seen, pipeline),
-            "left_out": _overall(unseen, conditions[name]),
+            "trained_with": overall(seen, pipeline),
+            "left_out": overall(unseen, conditions[name]),
         }
     if robustness:
-        metrics["shifts"] = {"none": _overall(scores, pipeline)} | {
-            name: _overall(score_all(records, pipeline, name, shift), pipeline)
+        metrics["shifts"] = {"none": overall(scores, pipeline)} | {
+            name: overall(score_all(records, pipeline, name, shift), pipeline)
             for name, shift in SHIFTS.items()
         }
         metrics["framings"] = framing_response(records, pipeline)
@@ -89,9 +89,7 @@ def _left_out(name: str, records: Sequence[Record], full: Pipeline, other: Pipel
     return sorted(sources)
 
 
-def _overall(
-    scores: Sequence[FrameScore], pipeline: Pipeline
-) -> dict[str, dict[str, float | None]]:
+def overall(scores: Sequence[FrameScore], pipeline: Pipeline) -> dict[str, dict[str, float | None]]:
     return {
         table: {name: figure["value"] for name, figure in groups["all"]["figures"].items()}
         for table, groups in tabulate(scores, pipeline.tasks, resamples=0).items()
