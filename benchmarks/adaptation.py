@@ -14,6 +14,7 @@ from surg_perception.training.datasets.layouts import read_dataset
 from surg_perception.training.manifest import FrameRow, Record, Split
 from surg_perception.training.recipe import load_recipe
 
+FINE_TUNE = config_folder() / "recipes/fine-tune.yaml"
 LABELLED_FRAMES = 20
 INSTRUMENT_COLUMNS = ("instruments", "instruments_kind", "instruments_by")
 
@@ -28,7 +29,7 @@ def main(
     source: str,
     out: OutOption,
     model: ModelOption = None,
-    recipe: Path = config_folder() / "recipes/fine-tune.yaml",
+    recipe: Path = FINE_TUNE,
     split: Split = "test",
 ) -> None:
     records, start = read_dataset(dataset), load_bundle(model)
