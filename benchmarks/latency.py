@@ -113,6 +113,7 @@ def main(
     out: OutOption,
     duration: float = 15.0,
     endurance: int = typer.Option(0, help="Only run this many frames, and watch the memory."),
+    endurance_hz: float = typer.Option(120, help="The camera's rate in that run."),
     model: ModelOption = None,
     backend: BackendOption = "auto",
 ) -> None:
@@ -124,7 +125,7 @@ def main(
             recording, Options(model=str(model or ""), backend=backend), Path(scratch, "yolo.onnx")
         )
         if endurance:
-            rows = [bench.measure("ours", "720x576", 120, frames=endurance)]
+            rows = [bench.measure("ours", "720x576", endurance_hz, frames=endurance)]
             return report({"endurance": rows}, out / "endurance.json")
         baselines.export_yolo(load_bundle().description.architecture.input_size, bench.yolo_file)
         subjects = "ours", *baselines.YOLO_RUNTIMES, "papers", "floor"
