@@ -34,7 +34,7 @@ class Recipe(Settings):
     steps: int = Field(8000, ge=1)
     batch_size: int = Field(16, ge=2)  # for each process
     learning_rate: float = Field(2e-3, gt=0)
-    new_head_rate: float = Field(1, gt=0)  # times that, for the heads of types and of the scene
+    new_head_rate: float = Field(1, gt=0)  # times that, for a head that gains classes
     weight_decay: float = Field(0.05, ge=0)
     keep_statistics: bool = False  # of batch normalisation; a few frames would skew them
     seed: int = Field(0, ge=0)

@@ -17,7 +17,7 @@ from torch.utils.data import DataLoader
 from tqdm import tqdm
 
 from surg_perception.files import require_empty_folder
-from surg_perception.model.bundle import CARD_FILE, Bundle
+from surg_perception.model.bundle import CARD_FILE, Bundle, Description
 from surg_perception.model.network import Heads
 from surg_perception.model.weights import build_network, inherit, load_network, save_bundle
 from surg_perception.training.card import draft_card
@@ -61,7 +61,7 @@ def train(
         for layer in network.modules():
             if recipe.keep_statistics and isinstance(layer, nn.BatchNorm2d):
                 layer.eval()
-        optimizer = _optimizer(network, recipe)
+        optimizer = _optimizer(network, recipe, _new_heads(description, start))
         parents = [bundle.description for bundle in (teacher, start) if bundle]
         identity = recipe, processes, parents, [record.row for record in records]
         run = hashlib.sha256(repr(identity).encode()).hexdigest()
@@ -126,9 +126,19 @@ def _placed(network: nn.Module, device: torch.device) -> nn.Module:
     return network.to(device, memory_format=torch.channels_last)  # type: ignore[no-any-return,call-overload]
 
 
-def _optimizer(network: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
+def _new_heads(model: Description, start: Bundle | None) -> list[str]:
+    """Those with classes that the starting model lacks. Hurried, the others would only drift."""
+    classes = {"type_head.": "instrument_types", "segment_head.": "scene_classes"}
+    return [
+        head
+        for head, names in classes.items()
+        if not start or getattr(model, names) != getattr(start.description, names)
+    ]
+
+
+def _optimizer(network: nn.Module, recipe: Recipe, new_heads: list[str]) -> torch.optim.Optimizer:
     groups: dict[tuple[float, bool], list[nn.Parameter]] = {}
-    rates = dict.fromkeys(("type_head.", "segment_head."), recipe.new_head_rate) | _RATES
+    rates = dict.fromkeys(new_heads, recipe.new_head_rate) | _RATES
     for name, parameter in network.named_parameters():
         share = next(share for prefix, share in rates.items() if name.startswith(prefix))
         groups.setdefault((share, parameter.dim() > 1), []).append(parameter)
