@@ -121,6 +121,19 @@ def test_fine_tuning_on_a_new_type_leaves_the_other_heads_alone(
     assert 0 < abs(ours.smoke.level - before.smoke.level) < 0.1
 
 
+@pytest.mark.usefixtures("no_export")
+def test_fine_tuning_without_a_new_type_does_not_hurry_the_type_head(dataset, bundle, tmp_path):
+    records = [replace(without(r, "scene"), boxes=[]) for r in read_dataset(dataset)]
+    recipe = load_recipe(RECIPES / "fine-tune.yaml", steps=1, batch_size=2)
+    trainer.train(records, recipe, tmp_path / "m", None, 0, bundle)
+    before, after = (
+        load_file(path)["type_head.bias"]
+        for path in (bundle.weights, tmp_path / "m/weights.safetensors")
+    )
+    # Adam's first step moves a weight by the learning rate.
+    assert 0 < (after - before).abs().max() < 2 * recipe.learning_rate
+
+
 def test_a_head_without_labels_is_not_published_and_only_train_is_learnt(dataset):
     records = [without(record, "smoke", "scene", "instruments") for record in read_dataset(dataset)]
     chosen, description = plan_run(records, Recipe(leave_out=("room1",)), "m", None, None)
