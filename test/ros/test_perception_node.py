@@ -148,7 +148,7 @@ def test_bad_frames_are_named_and_silence_is_not_clear(graph, phantom):
 
     graph.wait(lambda: levels and levels[-1].valid, meanwhile=send)
     assert graph.node.count_publishers("gauze/mask") == 0
-    graph.wait(lambda: not levels[-1].valid and views[-1].status == ViewStatus.NO_PICTURE)
+    graph.wait(lambda: views and views[-1].status == ViewStatus.NO_PICTURE and not levels[-1].valid)
     graph.wait(lambda: "no frames" in graph.status("perception")["message"])
     assert node.poll() is None
 
