@@ -1,4 +1,4 @@
-# The shipped model. Give it the teacher's bundle with --teacher.
+# The shipped network, sized for a GPU. Give it the teacher's bundle with --teacher.
 steps: 6000
 batch_size: 96
 learning_rate: 0.003

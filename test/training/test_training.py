@@ -134,6 +134,19 @@ def test_fine_tuning_without_a_new_type_does_not_hurry_the_type_head(dataset, bu
     assert 0 < (after - before).abs().max() < 2 * recipe.learning_rate
 
 
+@pytest.mark.usefixtures("no_export")
+def test_frozen_layers_keep_their_weights_and_statistics(dataset, bundle, tmp_path):
+    records = read_dataset(dataset)
+    recipe = Recipe(steps=1, batch_size=2, frozen=("encoder.blocks.1",))
+    trainer.train(records, recipe, tmp_path / "m", None, 0, bundle)
+    before, after = load_file(bundle.weights), load_file(tmp_path / "m/weights.safetensors")
+    moved = {name[:16] for name in before if not torch.equal(before[name], after[name])}
+    assert "encoder.blocks.0" in moved
+    assert "encoder.blocks.1" not in moved
+    with pytest.raises(UserError, match="cannot freeze stem"):
+        trainer.train(records, Recipe(frozen=("stem",)), tmp_path / "n", None, 0, bundle)
+
+
 def test_a_head_without_labels_is_not_published_and_only_train_is_learnt(dataset):
     records = [without(record, "smoke", "scene", "instruments") for record in read_dataset(dataset)]
     chosen, description = plan_run(records, Recipe(leave_out=("room1",)), "m", None, None)

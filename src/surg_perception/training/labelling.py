@@ -9,7 +9,9 @@ import numpy as np
 
 from surg_perception.arrays import Floats, Image, Mask, size_of
 from surg_perception.camera.field_of_view import FieldOfView, find_field_of_view, lit_pixels
+from surg_perception.pipeline import Frame, Pipeline
 from surg_perception.smoke.reading import DENSE_LEVEL
+from surg_perception.training.box_tips import boxed_tools
 from surg_perception.training.example import (
     ANONYMOUS,
     CLEAR_LEVEL,
@@ -41,6 +43,7 @@ class Shaft:
     value: int
     entry: Floats
     entry_width: float
+    type: str | None = None  # known only from a box
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,9 @@ def _cropped(picture: Image, field: FieldOfView, interpolation: int) -> Image:
     return cv2.resize(field.crop(picture), None, fx=scale, fy=scale, interpolation=interpolation)
 
 
-def label_record(record: Record, types: tuple[str, ...], recipe: Recipe) -> Labelled:
+def label_record(
+    record: Record, types: tuple[str, ...], recipe: Recipe, teacher: Pipeline | None = None
+) -> Labelled:
     if record.row.source in recipe.clear_sources:
         known = {"smoke": bool(record.row.smoke), "gauze": record.row.gauze or "none"}
         record = replace(record, row=record.row.model_copy(update=known))
@@ -98,6 +103,8 @@ def label_record(record: Record, types: tuple[str, ...], recipe: Recipe) -> Labe
             _doubt_outlines(example)
             example.outline_weight, shafts = 0.5, []
     _label_boxes(example, record, types)
+    if instruments is None and record.boxes and teacher:
+        shafts = _outline_boxes(example, record, teacher, inside)
     example.planes[..., REGION][inside == 0] = OUTSIDE
 
     level = UNKNOWN_LEVEL
@@ -114,7 +121,10 @@ def label_record(record: Record, types: tuple[str, ...], recipe: Recipe) -> Labe
         row.view or ("ok" if instruments is not None or row.smoke or row.scene else None),
         example.outline_weight,
     )
-    shafts = [Shaft(s.value, (s.entry - corner) * scale, s.entry_width * scale) for s in shafts]
+    shafts = [
+        replace(s, entry=(s.entry - corner) * scale, entry_width=s.entry_width * scale)
+        for s in shafts
+    ]
     has_gauze = bool((planes[..., GAUZE] == 1).any())
     packed = zlib.compress(planes.tobytes(), 1)
     scene = b""
@@ -158,9 +168,13 @@ def _inside_view(image: Image, field: FieldOfView) -> Mask:
     return lit
 
 
-def _label_instruments(example: Example, mask: Mask, binary: bool, inside: Mask) -> list[Shaft]:
+def _edge_distance(inside: Mask) -> Floats:
     padded = cv2.copyMakeBorder(inside, 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=0)
-    edge_distance = cv2.distanceTransform(padded, cv2.DIST_L2, 3)[1:-1, 1:-1]
+    return cv2.distanceTransform(padded, cv2.DIST_L2, 3)[1:-1, 1:-1]
+
+
+def _label_instruments(example: Example, mask: Mask, binary: bool, inside: Mask) -> list[Shaft]:
+    edge_distance = _edge_distance(inside)
     present = (mask > 0) & (mask != IGNORE)
     parts = cv2.connectedComponents(present.view(np.uint8))[1] if binary else mask * present
     plane = np.where(mask == IGNORE, IGNORE, ANONYMOUS * present).astype(np.uint8)
@@ -218,16 +232,33 @@ def _doubt_outlines(example: Example) -> None:
 def _label_boxes(example: Example, record: Record, types: tuple[str, ...]) -> None:
     claims, bags = np.zeros((2, *example.planes.shape[:2]), np.uint8)
     for box in record.boxes:
-        x0, y0, x1, y1 = (max(0, round(edge)) for edge in (box.x0, box.y0, box.x1, box.y1))
+        x0, y0, x1, y1 = box.x0, box.y0, box.x1, box.y1
         if box.type == NOT_AN_INSTRUMENT:  # white and crumpled, and not gauze
-            gauze = example.planes[y0:y1, x0:x1, GAUZE]
+            gauze = example.planes[box.window][..., GAUZE]
             gauze[gauze == IGNORE] = 0
             middle = ((x0 + x1) / 2, (y0 + y1) / 2), (0.75 * (x1 - x0), 0.75 * (y1 - y0)), 0
             cv2.ellipse(bags, middle, 1, -1)
         else:
-            example.planes[y0:y1, x0:x1, TYPES] = types.index(box.type)
-            claims[y0:y1, x0:x1] += 1
+            example.planes[box.window][..., TYPES] = types.index(box.type)
+            claims[box.window] += 1
     example.planes[..., TYPES][claims > 1] = IGNORE
     if bags.any() and not record.row.instruments:  # nor is it an instrument, away from those in it
         near_tools = cv2.dilate(claims, np.ones((example.size[0] // 8,) * 2, np.uint8))
         example.planes[..., INSTRUMENTS][(bags > 0) & (near_tools == 0)] = 0
+
+
+def _outline_boxes(
+    example: Example, record: Record, teacher: Pipeline, inside: Mask
+) -> list[Shaft]:
+    found = teacher.process(Frame(example.image))
+    boxes = [box for box in record.boxes if box.type != NOT_AN_INSTRUMENT]
+    tools = boxed_tools(boxes, found.instruments, found.instrument_mask, _edge_distance(inside))
+    shafts = []
+    for value, tool in enumerate(tools, 1):
+        example.planes[..., INSTRUMENTS][tool.pixels] = value
+        example.planes[..., REGION][tool.pixels] = TIPS_KNOWN
+        example.tips[value] = tool.tip
+        if tool.reading.single and tool.reading.tip is not None:
+            entry, width = tool.reading.entries[0], tool.reading.entry_width
+            shafts.append(Shaft(value, entry, width, tool.type))
+    return shafts

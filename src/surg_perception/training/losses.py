@@ -13,6 +13,8 @@ from surg_perception.training.manifest import IGNORE
 
 Batch = Mapping[str, Tensor]  # the fields of Sample
 _TEACHER_WEIGHT = 0.7
+_TAUGHT_TYPE_WEIGHT = 0.25  # a teacher takes rare types for common ones
+_BOX_LOGIT = 1.0  # how much likelier a pixel is an instrument, for lying in a box
 _TIP_SIGMA = 1.3  # cells
 _PAIR_CELLS = 128
 
@@ -28,7 +30,7 @@ def losses(
         "gauze": gauze,
         "tips": 0.25 * _tip_loss(heads, batch["tips"], cells, teacher),
         "grouping": 0.7 * _grouping_loss(heads, cells, teacher),
-        "types": 0.25 * _type_loss(heads, cells, teacher),
+        "types": 0.4 * _type_loss(heads, cells, teacher),
         "smoke": 0.4 * _smoke_loss(heads, batch, teacher if taught_smoke else None),
         "view": 0.25 * _view_loss(heads, batch["view"], teacher),
     }
@@ -59,7 +61,11 @@ def _on_instrument(heads: Heads) -> Tensor:
 
 def _mask_losses(heads: Heads, batch: Batch, teacher: Heads | None) -> tuple[Tensor, Tensor]:
     labels = batch["planes"][..., :2].permute(0, 3, 1, 2).contiguous()
-    taught = full_size(teacher.masks[:, :2]).sigmoid() if teacher else None
+    taught = None
+    if teacher:
+        taught = full_size(teacher.masks[:, :2])
+        taught[:, 0] += _BOX_LOGIT * (batch["planes"][..., TYPES] != IGNORE)
+        taught = taught.sigmoid()
     target, weight = _filled((labels > 0).float(), labels != IGNORE, taught)
     weight[:, 0] *= batch["outline_weight"][:, None, None]
     logits = full_size(heads.masks[:, :2]).contiguous()
@@ -131,10 +137,12 @@ def _type_loss(heads: Heads, cells: Tensor, teacher: Heads | None) -> Tensor:
     target, weight = _filled(smoothed, known, taught)
     weight = weight[:, 0] * _on_instrument(teacher or heads)
     if teacher:  # it was taught on heads, and guesses on shafts
-        near_tip = functional.max_pool2d(teacher.tips, 15, 1, 7)[:, 0].sigmoid() > 0.15
+        rows = functional.max_pool2d(teacher.tips, (1, 15), 1, (0, 7))
+        near_tip = functional.max_pool2d(rows, (15, 1), 1, (7, 0))[:, 0].sigmoid() > 0.15
         weight = weight * (known[:, 0] | near_tip)
     entropy = -(target * heads.types.log_softmax(1)).sum(1)
-    return _mean(entropy, weight / (weight.sum((1, 2), keepdim=True) + 30))
+    weight = weight / (weight.sum((1, 2), keepdim=True) + 30)
+    return _mean(entropy, weight * torch.where(known[:, 0], 1.0, _TAUGHT_TYPE_WEIGHT))
 
 
 def scene_loss(heads: Heads, batch: Batch, teacher: Heads | None) -> Tensor:

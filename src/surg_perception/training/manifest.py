@@ -58,6 +58,11 @@ class BoxRow(_ImageRow, frozen=True):
     x1: float
     y1: float
 
+    @property
+    def window(self) -> tuple[slice, slice]:
+        x0, y0, x1, y1 = (max(0, round(edge)) for edge in (self.x0, self.y0, self.x1, self.y1))
+        return slice(y0, y1), slice(x0, x1)
+
 
 class TipRow(_ImageRow, frozen=True):
     """A tip. With its hinge, the key points of a needle driver."""

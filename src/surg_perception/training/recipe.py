@@ -19,6 +19,7 @@ class Augmentation(Settings):
     composites: bool = True  # False leaves only the camera's effects, turns and zooms
     camera_effects: _Chance = 0.85
     pasted_instruments: _Chance = 0.35
+    pasted_types: _Chance = 0.5  # of those: from a teacher's outline in a box, each type as often
     pasted_gauze: _Chance = 0.17
     pasted_tissue: _Chance = 0.15
     rendered_instruments: _Chance = 0.06
@@ -37,6 +38,7 @@ class Recipe(Settings):
     new_head_rate: float = Field(1, gt=0)  # times that, for a head that gains classes
     weight_decay: float = Field(0.05, ge=0)
     keep_statistics: bool = False  # of batch normalisation; a few frames would skew them
+    frozen: tuple[str, ...] = ()  # layers, by name, that stay as they start: it saves time
     seed: int = Field(0, ge=0)
     augmentation: Augmentation = Augmentation()
     coarse_sources: tuple[str, ...] = ()  # their instrument outlines are trusted less

@@ -16,7 +16,7 @@ from surg_perception.training.augmentation.camera_effects import other_camera
 from surg_perception.training.augmentation.unusable_views import spoil
 from surg_perception.training.augmentation.warping import reframe, round_view
 from surg_perception.training.example import Example
-from surg_perception.training.labelling import Labelled
+from surg_perception.training.labelling import Labelled, Shaft
 from surg_perception.training.manifest import IGNORE
 from surg_perception.training.recipe import Recipe
 
@@ -73,7 +73,10 @@ class Samples:
         self._pools = [_Pool(list(filter(has, frames))) for _, has in kinds]
         shares = np.array([share for share, _ in kinds]) * [bool(p.frames) for p in self._pools]
         self._shares = shares / shares.sum()
-        self._shafts = _Pool([frame for frame in frames if frame.shafts])
+        self._shafts = {
+            kind: _Pool([f for f in frames if any(shaft.type == kind for shaft in f.shafts)])
+            for kind in {shaft.type for frame in frames for shaft in frame.shafts}
+        }
         self._gauze = _Pool([frame for frame in frames if frame.has_gauze])
         self._tissue = _Pool([f for f in frames if f.record.row.instruments and f.record.row.gauze])
 
@@ -133,11 +136,21 @@ class Samples:
             pasting.paste_gauze(example, self._gauze.draw(rng).example(), rng)
         if rng.random() < (0.6 if rendered else chances.rendered_gauze):
             pasting.paste_gauze(example, rendering.rendered_swab(rng), rng)
-        if self._shafts.frames and rng.random() < chances.pasted_instruments:
+        if self._shafts and rng.random() < chances.pasted_instruments:
             for _ in range(rng.choice([1, 2], p=[0.7, 0.3])):
-                donor = self._shafts.draw(rng)
-                shaft = donor.shafts[rng.integers(len(donor.shafts))]
+                donor, shaft = self._donor(rng)
                 pasting.paste_instrument(example, donor.example(), shaft, rng)
         if rng.random() < (0.9 if rendered else chances.rendered_instruments):
             for _ in range(rng.integers(1, 4 if rendered else 3)):
                 rendering.add_rendered_tool(example, rng, self._types)
+
+    def _donor(self, rng: Generator) -> tuple[Labelled, Shaft]:
+        """A rare type is otherwise seen in one scene only, and the scene is learnt in its place."""
+        kind = None
+        if (named := sorted(filter(None, self._shafts))) and (
+            None not in self._shafts or rng.random() < self._recipe.augmentation.pasted_types
+        ):
+            kind = named[rng.integers(len(named))]
+        donor = self._shafts[kind].draw(rng)
+        shafts = [shaft for shaft in donor.shafts if shaft.type == kind]
+        return donor, shafts[rng.integers(len(shafts))]

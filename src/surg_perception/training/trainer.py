@@ -16,10 +16,13 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 from tqdm import tqdm
 
+from surg_perception.errors import UserError
 from surg_perception.files import require_empty_folder
+from surg_perception.model.backends import open_backend
 from surg_perception.model.bundle import CARD_FILE, Bundle, Description
 from surg_perception.model.network import Heads
 from surg_perception.model.weights import build_network, inherit, load_network, save_bundle
+from surg_perception.pipeline import Pipeline
 from surg_perception.training.card import draft_card
 from surg_perception.training.checkpoint import CHECKPOINT_FILE, load_checkpoint, save_checkpoint
 from surg_perception.training.labelling import Labelled, label_record, presume_clear
@@ -51,16 +54,15 @@ def train(
     recipe = recipe.model_copy(update={"architecture": description.architecture})
     types = description.instrument_types
     with _process_group() as (rank, processes, device):
-        frames = presume_clear(_label_all(records, recipe, types, rank), recipe.presumed_clear)
+        frames = _label_all(records, recipe, types, teacher, rank)
+        frames = presume_clear(frames, recipe.presumed_clear)
         samples = Samples(frames, recipe, description)
         torch.manual_seed(recipe.seed)
         network = build_network(description, recipe.pretrained and not start)
         if start:
             inherit(network, start)
         network = _placed(network, device)
-        for layer in network.modules():
-            if recipe.keep_statistics and isinstance(layer, nn.BatchNorm2d):
-                layer.eval()
+        _hold_still(network, recipe)
         optimizer = _optimizer(network, recipe, _new_heads(description, start))
         parents = [bundle.description for bundle in (teacher, start) if bundle]
         identity = recipe, processes, parents, [record.row for record in records]
@@ -109,10 +111,14 @@ def _process_group() -> Iterator[tuple[int, int, torch.device]]:
 
 
 def _label_all(
-    records: list[Record], recipe: Recipe, types: tuple[str, ...], rank: int
+    records: list[Record], recipe: Recipe, types: tuple[str, ...], teacher: Bundle | None, rank: int
 ) -> list[Labelled]:
+    outliner = None
+    if teacher and "instruments" in teacher.description.tasks and any(r.boxes for r in records):
+        outliner = _outliner(teacher)
+
     def label(record: Record) -> Labelled:
-        return label_record(record, types, recipe)
+        return label_record(record, types, recipe, outliner)
 
     # OpenCV's own pool would fight these threads, and not survive the loader's fork.
     cv2.setNumThreads(0)
@@ -120,6 +126,25 @@ def _label_all(
         return list(
             tqdm(pool.map(label, records), "reading", len(records), disable=rank > 0, mininterval=2)
         )
+
+
+def _outliner(teacher: Bundle) -> Pipeline:
+    """The teacher, with its doubtful instruments kept: a box will vouch for them."""
+    model = teacher.description
+    thresholds = model.thresholds.model_copy(update={"instrument_score": 0.5})
+    lenient = model.model_copy(update={"thresholds": thresholds})
+    return Pipeline(open_backend(teacher, "cpu").backend, lenient, ["instruments"])
+
+
+def _hold_still(network: nn.Module, recipe: Recipe) -> None:
+    layers = dict(network.named_modules())
+    if unknown := set(recipe.frozen) - set(layers):
+        raise UserError(f"cannot freeze {', '.join(sorted(unknown))}: no such layer")
+    for name, layer in layers.items():
+        if name in recipe.frozen:
+            layer.requires_grad_(False).eval()
+        if recipe.keep_statistics and isinstance(layer, nn.BatchNorm2d):
+            layer.eval()
 
 
 def _placed(network: nn.Module, device: torch.device) -> nn.Module:
