@@ -13,3 +13,8 @@ augmentation:
   pasted_gauze: 0.2
   rendered_instruments: 0.1
   rendered_tissue: 0.06
+thresholds:  # chosen on the val split
+  instrument_score: 0.7
+  type: 0.35
+  smoke: 0.85
+  gauze_score: 0.87

@@ -42,7 +42,15 @@ def test_an_outline_that_disagrees_with_the_boxes_teaches_nothing(spans):
 
 
 def only_boxes(record):
-    return replace(record, row=record.row.model_copy(update={"instruments": None}), tips=[])
+    """The dataset's boxes are centred on the tips; a labeller's reach back over the head."""
+    mask, boxes = record.instrument_mask(record.image().shape[1::-1]), []
+    for value, box in enumerate(record.boxes, 1):
+        back = np.argwhere(mask == value).mean(axis=0)[::-1] - (box.x0 + 30, box.y0 + 30)
+        x, y = 25 * back / np.linalg.norm(back)
+        moved = {"x0": box.x0 + x, "y0": box.y0 + y, "x1": box.x1 + x, "y1": box.y1 + y}
+        boxes.append(box.model_copy(update=moved))
+    row = record.row.model_copy(update={"instruments": None})
+    return replace(record, row=row, boxes=boxes, tips=[])
 
 
 def test_a_teacher_outlines_what_has_only_a_box(dataset, pipeline):

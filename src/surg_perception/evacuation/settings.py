@@ -18,7 +18,7 @@ class ControllerSettings(Settings):
     )
     full_level: float = Field(0.2, gt=0, le=1, description="Smoke level that gets the most flow.")
     most_haze_level: float = Field(
-        0.22, ge=0, le=0.4, description="Up to this, a level seen from the start is not smoke."
+        0.27, ge=0, le=0.4, description="Up to this, a level seen from the start is not smoke."
     )
     confirm_s: float = Field(
         0.09, gt=0, le=2, description="How long smoke must last before evacuation starts."
