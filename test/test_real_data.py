@@ -58,11 +58,9 @@ def test_two_robotic_tools_keep_their_ids_and_start_no_evacuation(replay_clip):
     replayed = replay_clip("davinci_two_tools.avi")
     replayed.assert_during("evacuating")
     frames = [line["instruments"][:2] for line in read_results(replayed.folder)]
-    orders = {
-        tuple(t["track_id"] for t in sorted(tools, key=lambda t: t["box"])) for tools in frames
-    }
-    assert len(orders) == 1
-    assert len(orders.pop()) == 2
+    pairs = [sorted(tools, key=lambda tool: tool["box"]) for tools in frames if len(tools) == 2]
+    assert len({(left["track_id"], right["track_id"]) for left, right in pairs}) == 1
+    assert len(frames) - len(pairs) <= 2  # they merge for a moment where they touch end to end
 
 
 def test_stereo_ranges_on_a_real_pair_agree_with_opencv(real_data):

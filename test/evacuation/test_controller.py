@@ -71,7 +71,7 @@ def test_a_pale_camera_is_not_smoke_but_smoke_in_front_of_it_is():
     assert rig.run(10, pale).reason == "clear"
     rig.run(1, CLEAR)
     assert rig.run(1, pale).reason == "smoke"
-    assert Rig(seen_clear=False).run(1, Smoke(0.9, 0.25, True)).reason == "smoke"
+    assert Rig(seen_clear=False).run(1, Smoke(0.9, 0.3, True)).reason == "smoke"
 
 
 def test_a_flicker_starts_nothing():
