@@ -137,6 +137,7 @@ def _type_loss(heads: Heads, cells: Tensor, teacher: Heads | None) -> Tensor:
     target, weight = _filled(smoothed, known, taught)
     weight = weight[:, 0] * _on_instrument(teacher or heads)
     if teacher:  # it was taught on heads, and guesses on shafts
+        # Two passes give a square window's result, with far fewer comparisons.
         rows = functional.max_pool2d(teacher.tips, (1, 15), 1, (0, 7))
         near_tip = functional.max_pool2d(rows, (15, 1), 1, (7, 0))[:, 0].sigmoid() > 0.15
         weight = weight * (known[:, 0] | near_tip)
