@@ -22,6 +22,8 @@ LAYERS = [
     {"simulation"},
     {"replay", "ros", "datasets"},
     {"launching", "checks", "training", "evaluation"},
+    {"adaptation"},
+    {"console"},
     {"cli", "testing"},
     {"__main__", "__init__"},
 ]

@@ -1,0 +1,1 @@
+"""The browser pages: the live console, and the labelling page."""
