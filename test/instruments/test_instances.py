@@ -95,3 +95,11 @@ def test_clutter_gives_no_more_instruments_than_the_tracker_has_slots():
             outputs.masks[0, 2 * y : 2 * y + 10, 2 * x : 2 * x + 10] = 8
             outputs.tips[0, y + 2, x + 2] = 2
     assert len(find_instruments(outputs, FIELD, MODEL)[1]) == MAX_INSTRUMENTS < SLOTS
+
+
+def test_types_are_read_from_a_coarser_grid():
+    outputs = drawn(((0, 10), (30, 20), 0.9, (0, 0, 0)), ((87, 60), (60, 45), 0.9, (0, 0, 0)))
+    types = np.zeros((3, 16, 22), np.float32)
+    types[1, :8, :11] = types[2, 8:, 11:] = 5
+    _, found = find_instruments(outputs._replace(types=types), FIELD, MODEL)
+    assert [tool.type for tool in sorted(found, key=lambda tool: tool.tip)] == ["hook", "clipper"]

@@ -1,6 +1,6 @@
 """Instruments in one frame: mask, tip, shaft direction and type.
 
-A cell is one position on the grid of the `tips`, `embedding` and `types` heads.
+A cell is one position on the grid of the `tips` and `embedding` heads.
 """
 
 import math
@@ -64,11 +64,10 @@ def find_instruments(
         has_tip = not why_no_tip
         front = field.point_to_frame(peak, grid) if has_tip else _innermost(points, field)
         direction = _direction(offsets, (front[0] - centre[0], front[1] - centre[1]))
-        from_peak = (columns - peak[0]) ** 2 + (rows - peak[1]) ** 2
         instruments.append(
             Instrument(
                 label=region.label,
-                type=_type(outputs.types, group.cells, from_peak, model),
+                type=_type(outputs.types, (columns, rows), peak, grid, model),
                 score=group.score,
                 box=region.box,
                 tip=front if has_tip else None,
@@ -173,12 +172,18 @@ def _outline(centre: Floats, offsets: Floats, front: Point, direction: Point, ar
     return Outline(rear, front, area / length)
 
 
-def _type(logits: Floats, cells: Floats, from_peak: Floats, model: Description) -> str:
-    """A vote of the cells, weighted by a Gaussian of `from_peak`, their squared distances."""
+def _type(
+    logits: Floats, cells: tuple[Floats, Floats], peak: Point, grid: Size, model: Description
+) -> str:
+    """A vote of the cells, weighted by a Gaussian round the peak. `logits` may be coarser."""
+    columns, rows = cells
+    from_peak = (columns - peak[0]) ** 2 + (rows - peak[1]) ** 2
     weights = np.exp((from_peak.min() - from_peak) / (2 * _TYPE_SIGMA**2))
     voting = weights > _MIN_TYPE_WEIGHT
     weights = weights[voting]
-    odds = np.exp(logits.reshape(len(logits), -1).take(cells[voting], axis=1), dtype=float)
+    _, height, width = logits.shape
+    nearest = logits[:, rows[voting] * height // grid[1], columns[voting] * width // grid[0]]
+    odds = np.exp(nearest, dtype=float)
     votes = odds @ (weights / odds.sum(axis=0))
     best = int(votes.argmax())
     if votes[best] < model.thresholds.type * weights.sum():

@@ -25,7 +25,7 @@ class Outputs(NamedTuple):
     masks: Floats  # (2 + scene classes, H/2, W/2)
     tips: Floats  # (1, H/4, W/4): a peak at each instrument's tip
     embedding: Floats  # (E, H/4, W/4): cells of one instrument lie within 1 of each other
-    types: Floats  # (types, H/4, W/4): meaningful near an instrument's tip
+    types: Floats  # (types, rows, columns), a grid of any size: meaningful near a tip
     smoke: Floats  # (2,): probability, level
     view: Floats  # (4,): VIEW_CLASSES
 
