@@ -36,6 +36,14 @@ Method = Literal[
 ]
 
 
+class Expert(Settings):
+    """What `adapt` adds to a model: see expert.py."""
+
+    heads: tuple[Literal["instruments", "gauze", "types"], ...]  # those that it answers for
+    base_types: int = Field(ge=1)  # how many of the instrument types the starting model knew
+    prototypes: int = Field(ge=1, le=1000)
+
+
 class Architecture(Settings):
     method: Method = "ours"  # the others are the papers'
     encoder: _TimmName = "mobilenetv3_large_100.ra_in1k"
@@ -43,6 +51,7 @@ class Architecture(Settings):
     probe: _TimmName | None = None  # a frozen one, whose heads vote with the network's
     refined: bool = True  # the decoder has residual branches
     input_size: tuple[_Side, _Side] = (352, 256)
+    expert: Expert | None = None
 
     @property
     def is_detector(self) -> bool:

@@ -174,7 +174,14 @@ class Network(nn.Module):
 
     def own_heads(self, normalised: Tensor) -> Heads:
         """Without the probe's votes."""
-        encoded = self._encode(normalised)
+        return self.decode(self._encode(normalised))
+
+    def encode(self, images: Tensor) -> list[Tensor]:
+        """The encoder's levels, finest first."""
+        return self._encode(self.normalise(images))
+
+    def decode(self, encoded: list[Tensor]) -> Heads:
+        """Uses neither the encoder nor the picture, so two decoders can share one encoding."""
         levels = [layer(level) for layer, level in zip(self.laterals, encoded[-4:], strict=True)]
         tokens = self.context((levels[3] + self.positions).flatten(2).transpose(1, 2))
         levels[3] = tokens.transpose(1, 2).reshape(levels[3].shape)

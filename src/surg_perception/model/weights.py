@@ -20,10 +20,13 @@ from surg_perception.model.bundle import (
     Description,
     checksums,
 )
+from surg_perception.model.expert import AdaptedNetwork
 from surg_perception.model.network import Heads, Network
 
 
 def build_network(description: Description, pretrained: bool = False) -> nn.Module:
+    if description.architecture.expert:
+        return AdaptedNetwork(description)
     if description.architecture.method == "ours":
         counts = len(description.instrument_types), len(description.scene_classes)
         return Network(description.architecture, *counts, pretrained)

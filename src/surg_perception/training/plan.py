@@ -39,6 +39,8 @@ def plan_run(
 ) -> tuple[list[Record], Description]:
     records = training_records(dataset, recipe)
     parents = [bundle.description for bundle in (start, teacher) if bundle]
+    if start and start.description.architecture.expert:
+        raise UserError(f"{start.folder} was made by `adapt`; start from the model that it adapted")
     architecture = recipe.architecture
     if start and "architecture" not in recipe.model_fields_set:
         architecture = start.description.architecture
