@@ -24,6 +24,17 @@ from surg_perception.training.teaching.cache import cached
 from surg_perception.training.teaching.clicks import read_clicks
 from surg_perception.training.teaching.completing import agreed_mask, agreed_smoke, without_spills
 from surg_perception.training.teaching.outlining import outline_dataset
+from surg_perception.training.teaching.writing import Additions, write_dataset
+
+
+def test_a_written_mask_of_background_and_ignore_does_not_become_an_object(tmp_path):
+    cv2.imwrite(tmp_path / "a.png", np.zeros((40, 60, 3), np.uint8))
+    (tmp_path / "frames.csv").write_text("image,source,case,split\na.png,s,c,train\n")
+    doubtful = np.zeros((40, 60), np.uint8)
+    doubtful[:20] = IGNORE
+    additions = Additions({"gauze": doubtful})
+    write_dataset([(read_dataset(tmp_path)[0], additions)], tmp_path / "out")
+    assert np.array_equal(read_dataset(tmp_path / "out")[0].gauze_mask((60, 40)), doubtful)
 
 
 class Oracle:

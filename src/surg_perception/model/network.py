@@ -208,7 +208,7 @@ class Network(nn.Module):
             masks=masks,
             tips=fine[:, _MASK_LOGITS : _MASK_LOGITS + 1],
             embedding=fine[:, _MASK_LOGITS + 1 :] + upsample(self.embedding_head(levels[1])),
-            types=upsample(upsample(self.type_head(type_features))),
+            types=self.type_head(type_features),
             smoke=frame[:, :2],
             view=frame[:, 2:],
         )

@@ -69,10 +69,19 @@ def _cropped(picture: Image, field: FieldOfView, interpolation: int) -> Image:
     return cv2.resize(field.crop(picture), None, fx=scale, fy=scale, interpolation=interpolation)
 
 
+def with_recipe_labels(record: Record, recipe: Recipe) -> Record:
+    """The record, with what the recipe says of its whole source."""
+    row = record.row
+    known: dict[str, object] = {}
+    if row.source in recipe.clear_sources:
+        known["smoke"] = bool(row.smoke)
+    if row.source in (*recipe.clear_sources, *recipe.gauze_free_sources):
+        known["gauze"] = row.gauze or "none"
+    return replace(record, row=row.model_copy(update=known))
+
+
 def label_record(record: Record, types: tuple[str, ...], recipe: Recipe) -> Labelled:
-    if record.row.source in recipe.clear_sources:
-        known = {"smoke": bool(record.row.smoke), "gauze": record.row.gauze or "none"}
-        record = replace(record, row=record.row.model_copy(update=known))
+    record = with_recipe_labels(record, recipe)
     row, image = record.row, record.image()
     example = Example.empty(image)
     example.smoke, example.view = row.smoke, _view(record, recipe)
@@ -93,6 +102,7 @@ def label_record(record: Record, types: tuple[str, ...], recipe: Recipe) -> Labe
             _ignore_outlines(example)
             example.outline_weight = 0.5
         else:
+            example.outline_weight = 0.5 if row.instruments_by == "model" else 1
             cutouts = [cut for value in whole if (cut := cut_out(example, value, edge_distance))]
     else:
         example.planes[..., INSTRUMENTS] = np.where(bag_interior(record, example.size), 0, IGNORE)

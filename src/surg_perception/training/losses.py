@@ -141,8 +141,13 @@ def _grouping_loss(heads: Heads, cells: Tensor, teacher: Heads | None) -> Tensor
     return 2 * _mean(_binary(_sameness(heads.embedding, chosen), target), weight)
 
 
+def _on_cells(coarse: Tensor, cells: Tensor) -> Tensor:
+    return functional.interpolate(coarse, cells.shape[1:3])
+
+
 def _type_loss(heads: Heads, cells: Tensor, teacher: Heads | None) -> Tensor:
     """A box says what its instrument is; which pixels are the instrument comes from the mask."""
+    logits = _on_cells(heads.types, cells)
     classes = torch.arange(heads.types.shape[1], device=cells.device)[:, None, None]
     labels = cells[:, None, ..., TYPES]
     known = labels != IGNORE
@@ -150,7 +155,7 @@ def _type_loss(heads: Heads, cells: Tensor, teacher: Heads | None) -> Tensor:
     taught = None
     if teacher:  # it may know fewer types
         new = len(classes) - teacher.types.shape[1]
-        taught = functional.pad(teacher.types.softmax(1), (0, 0, 0, 0, 0, new))
+        taught = functional.pad(_on_cells(teacher.types, cells).softmax(1), (0, 0, 0, 0, 0, new))
     target, weight = _filled(smoothed, known, taught)
     weight = weight[:, 0] * _on_instrument(teacher or heads)
     if teacher:  # a teacher's types are reliable only near a tip
@@ -158,7 +163,7 @@ def _type_loss(heads: Heads, cells: Tensor, teacher: Heads | None) -> Tensor:
         rows = functional.max_pool2d(teacher.tips, (1, 15), 1, (0, 7))
         near_tip = functional.max_pool2d(rows, (15, 1), 1, (7, 0))[:, 0].sigmoid() > 0.15
         weight = weight * (known[:, 0] | near_tip)
-    entropy = -(target * heads.types.log_softmax(1)).sum(1)
+    entropy = -(target * logits.log_softmax(1)).sum(1)
     weight = weight / (weight.sum((1, 2), keepdim=True) + 30)
     return _mean(entropy, weight * torch.where(known[:, 0], 1.0, _TAUGHT_TYPE_WEIGHT))
 

@@ -19,6 +19,7 @@ from surg_perception.model.bundle import Description
 from surg_perception.model.network import Network
 from surg_perception.model.outputs import GAUZE_CHANNEL, INSTRUMENT_CHANNEL, VIEW_CLASSES
 from surg_perception.training.acceleration import autocast
+from surg_perception.training.labelling import with_recipe_labels
 from surg_perception.training.recipe import Recipe
 from surg_perception.training.teaching.prediction import as_batch, network_input, on_frame
 from surg_perception.training.teaching.teacher import Features
@@ -45,7 +46,7 @@ def complete_dataset(
 
     @torch.no_grad()
     def additions(record: Record) -> Additions:
-        row, added = record.row, Additions()
+        row, added = with_recipe_labels(record, recipe).row, Additions()
         coarse = row.source in recipe.coarse_sources
         lab = {row.source, row.case} & {*recipe.bench_sources, *recipe.ex_vivo_sources}
         outlined = row.instruments_by == "model" and bool(record.boxes) and not lab
@@ -71,12 +72,11 @@ def complete_dataset(
             added.masks["instruments"] = _without_missed(given, *votes(INSTRUMENT_CHANNEL))
         elif outlined:
             added = without_spills(record, votes(INSTRUMENT_CHANNEL)[1])
-        if row.gauze is None and row.source not in recipe.clear_sources:
+        if row.gauze is None:
             added.masks["gauze"] = _gauze(record, *votes(GAUZE_CHANNEL))
             added.cells["gauze_by"] = "model"
         smoky = agreed_smoke(float(own.smoke[0, 0]), float(smoke))
-        settled = row.case in screened or row.source in recipe.clear_sources
-        if row.smoke is None and smoky is not None and not settled:
+        if row.smoke is None and smoky is not None and row.case not in screened:
             added.cells |= {"smoke": smoky, "smoke_by": "model"}
         sure_ok = ((own.view + view) / 2).softmax(1)[0, VIEW_CLASSES.index("ok")] > _SURE_VIEW
         if row.view is None and sure_ok and not lab:

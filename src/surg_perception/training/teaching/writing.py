@@ -13,6 +13,7 @@ import numpy as np
 
 from surg_perception.arrays import Image, Mask, size_of
 from surg_perception.datasets.manifest import CLASSES_FILE, IGNORE, BoxRow, FrameRow, Record, TipRow
+from surg_perception.datasets.masks import write_labels
 from surg_perception.files import write_picture
 
 MANIFEST = "frames.csv"
@@ -61,7 +62,7 @@ def _write_frame(record: Record, additions: Additions, out: Path, name: str) -> 
             picture = record.made[old]()
         if picture is not None:
             cells[column] = f"{column}/{name}"
-            write_picture(out / cells[column], picture)
+            (write_picture if column == "image" else write_labels)(out / cells[column], picture)
         elif old not in (None, "none"):
             cells[column] = os.path.relpath((record.folder / old).resolve(), out.resolve())
     tips = [tip for tip in record.tips if tip not in additions.wrong_tips] + additions.tips
