@@ -6,7 +6,7 @@ from surg_perception.camera.calibration import Calibration
 from surg_perception.camera.frame import Frame, RightView
 from surg_perception.camera.rig import Rig
 from surg_perception.errors import UserError
-from surg_perception.instruments.stereo import RightFrame
+from surg_perception.instruments.stereo.pair import RightFrame
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Geometry:
 
 
 def nearest_right(frame: Frame) -> tuple[RightView, float] | None:
-    """The right view that is nearest in time, and its stamp less the left one's."""
+    """The right view that is nearest in time, and its stamp minus the left one's."""
 
     def skew(view: RightView) -> float:
         return 0.0 if view.stamp is None or frame.stamp is None else view.stamp - frame.stamp
