@@ -2,12 +2,12 @@
 
 import os
 import threading
-from typing import Any
 
 import cv2
 
 from surg_perception.arrays import Image
 from surg_perception.camera.field_of_view import FieldOfView, shrink
+from surg_perception.model.backends.openvino_graph import read_model
 from surg_perception.model.backends.openvino_runtime import openvino
 from surg_perception.model.bundle import Bundle
 from surg_perception.model.outputs import Analysis, Outputs
@@ -31,7 +31,7 @@ class CpuBackend:
             # Pinned, every process that runs a model would compete for the same first cores.
             "ENABLE_CPU_PINNING": False,
         }
-        model = _with_byte_input(core.read_model(bundle.onnx))
+        model = read_model(core, bundle.onnx)
         self._request = core.compile_model(model, "CPU", settings).create_infer_request()
         self._bgr_planes = list(self._request.get_input_tensor().data[0, ::-1])
         self._input_size = bundle.description.architecture.input_size
@@ -50,13 +50,6 @@ def thread_count() -> int:
     available = min(_MAX_THREADS, len(os.sched_getaffinity(0)))
     asked = os.environ.get("OMP_NUM_THREADS", "")
     return min(available, int(asked) or available) if asked.isdecimal() else available
-
-
-def _with_byte_input(model: Any) -> Any:
-    """The model, taking bytes: it converts them in the same pass that normalises them."""
-    steps = openvino.preprocess.PrePostProcessor(model)
-    steps.input().tensor().set_element_type(openvino.Type.u8)
-    return steps.build()
 
 
 create = CpuBackend
