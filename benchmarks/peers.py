@@ -2,7 +2,6 @@
 
 import signal
 import time
-from itertools import cycle
 from pathlib import Path
 
 import baselines
@@ -12,6 +11,7 @@ from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
 from surg_msgs.msg import SmokeLevel
+from surg_perception.checks.timing import back_and_forth
 from surg_perception.messages.images import IMAGE_TYPE, Message, decode_image, image_fields
 from surg_perception.model.bundle import load_bundle
 from surg_perception.ros.runtime import make, tool_node
@@ -28,7 +28,7 @@ def camera(recording: Path, size: str, rate: float) -> None:
         images = node.create_publisher(Image, "image_raw", 5)
         sent = node.create_publisher(Header, "sent", 100)
         due = time.monotonic()
-        for message in cycle(messages):
+        for message in back_and_forth(messages):
             due = max(due + 1 / rate, time.monotonic())
             time.sleep(max(0, due - time.monotonic()))
             message.header.stamp = node.get_clock().now().to_msg()

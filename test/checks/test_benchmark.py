@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -10,11 +11,12 @@ from support.scripted import MODEL, Answer, ScriptedBackend
 from typer.testing import CliRunner
 
 from surg_perception.checks import benchmark
-from surg_perception.checks.timing import STAGES
+from surg_perception.checks.timing import STAGES, back_and_forth
 from surg_perception.cli.main import app
 from surg_perception.errors import UserError
 from surg_perception.model import backends
 from surg_perception.model.bundle import Bundle
+from surg_perception.sources.opening import open_recording
 
 
 def test_the_phantom_run_needs_no_ros_pyav_or_rosbags(tmp_path):
@@ -45,9 +47,10 @@ def answer(phantom):
 @pytest.fixture
 def run(monkeypatch, tmp_path, phantom, answer):
     """The command, with the given stand-in as `cuda`. The reference and `cpu` give `answer`."""
+    frames = [phantom.render(0).image] * 2
     monkeypatch.setattr(benchmark, "SIZES", {"small": (640, 360)})
     monkeypatch.setattr(benchmark, "_TURNS", 1)
-    monkeypatch.setattr(benchmark, "sample_frames", lambda *_: [phantom.render(0).image] * 2)
+    monkeypatch.setattr(benchmark, "sample_frames", lambda *_: benchmark.Sample(frames, frames))
     monkeypatch.setattr("surg_perception.cli.benchmark.load_bundle", lambda _: Bundle(None, MODEL))
     monkeypatch.setattr(backends, "reference_backend", lambda _: ScriptedBackend(answer))
 
@@ -98,9 +101,16 @@ def test_a_failed_self_check_fails_the_command_too(run):
     assert (status, report["backends"]["cuda"]["status"]) == (1, "disagrees")
 
 
-def test_frames_are_spread_over_a_recording():
-    frames = benchmark.sample_frames(BAG)
-    assert len({frame.tobytes() for frame in frames}) == 12
+def test_stills_are_spread_over_a_recording_and_timed_frames_are_consecutive():
+    places = {f.decode().tobytes(): i for i, f in enumerate(open_recording(BAG).frames())}
+    stills, clip = ([places[f.tobytes()] for f in part] for part in benchmark.sample_frames(BAG))
+    assert (len(stills), len(clip)) == (12, 12)
+    assert np.diff(stills).min() > 1
+    assert set(np.diff(clip)) == {1}
+
+
+def test_a_timed_clip_never_jumps():
+    assert list(islice(back_and_forth([0, 1, 2]), 7)) == [0, 1, 2, 1, 0, 1, 2]
 
 
 def test_a_folder_that_holds_something_is_refused(tmp_path):

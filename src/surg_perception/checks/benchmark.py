@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 from tqdm import tqdm
@@ -15,7 +15,7 @@ from tqdm import tqdm
 from surg_perception.arrays import Image
 from surg_perception.checks import agreement
 from surg_perception.checks.machine import find_gpus, installed_versions, processor_name
-from surg_perception.checks.timing import PerceiverStopwatch, Stopwatch
+from surg_perception.checks.timing import RATE_HZ, PerceiverStopwatch, Stopwatch
 from surg_perception.errors import FrameError, UserError
 from surg_perception.model import backends
 from surg_perception.model.bundle import Bundle
@@ -28,7 +28,7 @@ SIZES = {"720x576": (720, 576), "1080p": (1920, 1080), "4K": (3840, 2160)}
 REFERENCE = "reference"
 
 _FRAMES = 12  # 300 MB at 4K, and more than a processor's cache holds at 1080p
-_MAX_FRAME_STEP = 25  # spreads them over a recording's first seconds
+_MAX_FRAME_STEP = 25  # spreads the stills over a recording's first seconds
 _TURNS = 10  # subjects take turns, so that a slow spell of the machine falls on all alike
 _LIBRARIES = ("numpy", "openvino", "torch", "torch-tensorrt", "torch-tensorrt-rtx")
 _LOGGER = logging.getLogger(__name__)
@@ -37,29 +37,41 @@ Report = dict[str, Any]  # benchmark.json, described in docs/speed.md
 Subject = LoadedModel | Callable[[Image], object]  # timed in a perceiver, or as it is
 
 
-def sample_frames(recording: Path | None, topic: str | None = None) -> list[Image]:
+class Sample(NamedTuple):
+    stills: list[Image]  # far apart, for comparing results on many scenes
+    clip: list[Image]  # consecutive, for timing: tracking costs more when tips leap
+
+
+def sample_frames(recording: Path | None, topic: str | None = None) -> Sample:
     """A few frames of a recording, or of the phantom."""
     if recording is None:
         phantom = Phantom()
-        return [phantom.render(index / 4, 0.03 * index).image for index in range(_FRAMES)]
+        return Sample(
+            [phantom.render(index / 4, 0.03 * index).image for index in range(_FRAMES)],
+            [phantom.render(index / RATE_HZ, 0.1).image for index in range(_FRAMES)],
+        )
     from surg_perception.sources.opening import open_recording  # needs PyAV and rosbags
 
     opened = open_recording(recording, topic)
     step = min(max((opened.count or 0) // _FRAMES, 1), _MAX_FRAME_STEP)
-    frames = []
-    for frame in islice(opened.frames(), 0, step * _FRAMES, step):
-        try:
-            frames.append(frame.decode())
-        except FrameError as error:
-            _LOGGER.warning("skipping a frame: %s", error)
-    if not frames:
-        raise UserError(f"{recording} has no frame that can be read")
-    return frames
+    stills = range(0, step * _FRAMES, step)
+    clip = range(start := (stills.stop - _FRAMES) // 2, start + _FRAMES)  # amid the stills
+    images = {}
+    for index, frame in enumerate(islice(opened.frames(), stills.stop)):
+        if index in stills or index in clip:
+            try:
+                images[index] = frame.decode()
+            except FrameError as error:
+                _LOGGER.warning("skipping a frame: %s", error)
+    sample = Sample(*([images[i] for i in wanted if i in images] for wanted in (stills, clip)))
+    if not (sample.stills and sample.clip):
+        raise UserError(f"{recording} has too few frames that can be read")
+    return sample
 
 
 def run_benchmark(
     bundle: Bundle,
-    frames: Sequence[Image],
+    sample: Sample,
     seconds: float,
     peers: Mapping[str, Subject] | None = None,
 ) -> Report:
@@ -72,12 +84,12 @@ def run_benchmark(
     timings = []
     with tqdm(total=len(SIZES) * (_TURNS + 1), disable=None, leave=False) as progress:
         for size_name, size in SIZES.items():
-            resized = [cv2.resize(frame, size) for frame in frames]
             _announce(progress, f"{size_name}: checking")
-            _compare(models, reference, resized, differences)
+            _compare(models, reference, [cv2.resize(s, size) for s in sample.stills], differences)
             progress.update()
             _announce(progress, f"{size_name}: timing")
-            watches = {name: _stopwatch(subject, resized) for name, subject in subjects.items()}
+            clip = [cv2.resize(frame, size) for frame in sample.clip]
+            watches = {name: _stopwatch(subject, clip) for name, subject in subjects.items()}
             for _ in range(_TURNS):
                 for watch in watches.values():
                     watch.run_turn(seconds / _TURNS)

@@ -5,8 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from itertools import cycle
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar
 from unittest import mock
 
 import numpy as np
@@ -15,7 +16,7 @@ from surg_perception import perceiver as core
 from surg_perception.arrays import Image
 from surg_perception.model.loading import LoadedModel
 
-_RATE_HZ = 30
+RATE_HZ = 30
 # The functions of the perceiver's module that count towards a stage, by their names there.
 _FUNCTIONS = {
     "resize_and_network": "find_field_of_view",
@@ -23,6 +24,12 @@ _FUNCTIONS = {
     "instruments": "find_instruments",
 }
 STAGES = ("resize_and_network", "gauze", "instruments", "rest", "after_network")
+_Item = TypeVar("_Item")
+
+
+def back_and_forth(frames: Sequence[_Item]) -> Iterator[_Item]:
+    """A short clip as an endless stream, with no jump from its last frame to its first."""
+    return cycle([*frames, *frames[-2:0:-1]])
 
 
 def percentiles(seconds: Sequence[float]) -> dict[str, float]:
@@ -34,16 +41,16 @@ class Stopwatch:
     """Times any function of a frame. Its turns add up, so that several can take turns."""
 
     def __init__(self, process: Callable[[Image], object], frames: Sequence[Image]) -> None:
-        self._process, self._frames = process, frames
+        self._process, self._frames = process, back_and_forth(frames)
         self.totals: list[float] = []
 
     def run_turn(self, seconds: float) -> None:
         """The first frame of a turn is not counted: it brings the weights back into the cache."""
         with self._instrumented():
-            self._process(self._next_frame())
+            self._process(next(self._frames))
             deadline = time.perf_counter() + seconds
             while True:
-                frame = self._next_frame()
+                frame = next(self._frames)
                 start = time.perf_counter()
                 result = self._process(frame)
                 end = time.perf_counter()
@@ -53,10 +60,6 @@ class Stopwatch:
 
     def summary(self) -> dict[str, Any]:
         return {"frames": len(self.totals), **percentiles(self.totals)}
-
-    def _next_frame(self) -> Image:
-        self._frames = [*self._frames[1:], self._frames[0]]
-        return self._frames[0]
 
     def _instrumented(self) -> Any:
         return nullcontext()
@@ -87,7 +90,7 @@ class PerceiverStopwatch(Stopwatch):
 
     def _perceive(self, frame: Image) -> object:
         self._spent.clear()
-        self._stamp += 1 / _RATE_HZ
+        self._stamp += 1 / RATE_HZ
         return self._perceiver.process(frame, self._stamp)
 
     def _timed(self, stage: str, function: Callable[..., Any]) -> Callable[..., Any]:

@@ -29,9 +29,9 @@ def benchmark(
     if not seconds >= 0:  # the option's range lets NaN through
         raise UserError("--seconds must be a number")
     require_empty_folder(out)
-    bundle, frames = load_bundle(model), sample_frames(recording, topic)
+    bundle, sample = load_bundle(model), sample_frames(recording, topic)
     out.mkdir(parents=True, exist_ok=True)  # a bad path must fail before the minutes of work
-    report = run_benchmark(bundle, frames, seconds)
+    report = run_benchmark(bundle, sample, seconds)
     print(write_report(report, out))
     note(f"wrote {out / 'benchmark.json'} and {out / 'benchmark.md'}")
     statuses = {name: verdict["status"] for name, verdict in report["backends"].items()}
