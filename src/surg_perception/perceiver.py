@@ -11,7 +11,7 @@ import cv2
 
 from surg_perception.arrays import Floats, Image, size_of
 from surg_perception.camera.clock import StreamClock
-from surg_perception.camera.field_of_view import FieldOfView, find_field_of_view
+from surg_perception.camera.field_of_view import FieldOfView, find_field_of_view, thumbnail
 from surg_perception.camera.frame import Frame, RightView, as_bgr
 from surg_perception.camera.rig import Rig
 from surg_perception.errors import ArgumentError, FrameError, UserError, one_line
@@ -187,7 +187,8 @@ class Perceiver:
         is_still = frame.stamp is None
         analysis = self.loaded.backend.analyse(frame.image, field)
         picture, outputs = analysis.picture, analysis.outputs
-        if cv2.meanStdDev(picture[::4, ::4])[1].max() < _BLANK_SPREAD:
+        small = thumbnail(picture)
+        if cv2.meanStdDev(small)[1].max() < _BLANK_SPREAD:
             return self._without_picture(frame, stream, time, View.NO_PICTURE)
         if not outputs.are_finite():
             raise FloatingPointError("its output is not finite")
@@ -198,13 +199,13 @@ class Perceiver:
 
         smoke = NO_READING
         if "smoke" in self.model.tasks:
-            smoke = stream.smoke.update(outputs, picture, view, None if is_still else time)
+            smoke = stream.smoke.update(outputs, small, view, None if is_still else time)
         if view is View.OBSTRUCTED and smoke.valid:
             view = View.OK  # smoke that hides everything must still be evacuated
         result = self._detect(analysis, field, view, stream.instruments.recent_cells(time))
         if not is_still and stream.freeze.update(
             frame.image,
-            picture,
+            small,
             field,
             [tool.tip for tool in result.instruments if tool.tip],
             time,

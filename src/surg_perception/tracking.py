@@ -1,9 +1,8 @@
 """What the trackers of gauze and of instruments share."""
 
-import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from surg_perception.arrays import Box, Floats
+from surg_perception.arrays import Box
 
 LONGEST_GAP_S = 1.0
 
@@ -17,8 +16,10 @@ def box_overlap(first: Box, second: Box) -> float:
     return shared / (areas - shared)
 
 
-def cheapest_pairs(costs: Floats, max_cost: float) -> dict[int, int]:
+def cheapest_pairs(costs: list[list[float]], max_cost: float) -> dict[int, int]:
     """A column for each row that has one cheaper than `max_cost`."""
-    rows, columns = linear_sum_assignment(np.minimum(costs, max_cost))
+    if not costs:
+        return {}
+    rows, columns = linear_sum_assignment([[min(cost, max_cost) for cost in row] for row in costs])
     pairs = zip(rows.tolist(), columns.tolist(), strict=True)
-    return {row: column for row, column in pairs if costs[row, column] < max_cost}
+    return {row: column for row, column in pairs if costs[row][column] < max_cost}

@@ -11,6 +11,7 @@ from surg_perception.arrays import Box, Floats, Image, Mask, Point, Size, size_o
 BORDER_BRIGHTNESS = 30  # recorders lift the black border to about 20
 _MIN_LIT_SHARE = 0.08  # of a row or column that is in the picture; burnt-in text lights less
 _PROBE_SIZE = (240, 180)
+_THUMBNAIL_SIZE = (176, 128)
 _MIN_SIDE_SHARE = 0.25  # of the frame; a smaller picture is a glint in a dark scene
 _Number = TypeVar("_Number", float, Floats)
 
@@ -94,3 +95,8 @@ def shrink(image: Image, size: Size) -> Image:
     row_step, samples = plan_shrinking(size_of(image), size)
     sampled = cv2.resize(image[::row_step], (samples * size[0], samples * size[1]))
     return cv2.resize(sampled, size)
+
+
+def thumbnail(picture: Image) -> Image:
+    """The network's picture, small enough for the measures of smoke and of a frozen camera."""
+    return picture if size_of(picture) == _THUMBNAIL_SIZE else cv2.resize(picture, _THUMBNAIL_SIZE)

@@ -82,8 +82,7 @@ class GauzeTracker:
     ) -> list[GauzePiece]:
         self.expire(stamp)
         costs = [[1 - box_overlap(piece.box, s.box) for s in self._live] for piece in pieces]
-        shape = len(pieces), len(self._live)
-        matches = cheapest_pairs(np.reshape(costs, shape), 1 - _MIN_OVERLAP)
+        matches = cheapest_pairs(costs, 1 - _MIN_OVERLAP)
         followed = []
         for row, piece in enumerate(pieces):
             if row not in matches:

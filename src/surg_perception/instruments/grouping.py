@@ -1,6 +1,8 @@
 """Which instrument each cell belongs to, by clustering the network's embedding."""
 
-import cv2
+import math
+from functools import reduce
+
 import numpy as np
 
 from surg_perception.arrays import Floats, Mask
@@ -13,28 +15,26 @@ _MAX_SAMPLES = 200
 MAX_INSTRUMENTS = 8
 
 
-def group_cells(embedding: Floats, min_cells: float) -> Mask:
-    """A label from 1 for each column of `embedding` (E, cells); 0 for one that fits no cluster."""
+def group_cells(embedding: Floats, min_cells: float) -> list[Mask]:
+    """For each cluster, which columns of `embedding` (E, cells) are its own. Some may fit none."""
     count = embedding.shape[1]
-    labels = np.zeros(count, np.uint8)
     if count < max(min_cells, 1):
-        return labels
-    step = -(-count // _MAX_SAMPLES)
-    nearest = np.full(count, _MAX_RADIUS**2, np.float32)
-    for label, centre in enumerate(_modes(embedding[:, ::step].copy(), min_cells / step), 1):
-        distances = _squared_distances(embedding, centre)
-        labels[distances < nearest] = label
-        np.minimum(nearest, distances, out=nearest)
-    return labels
+        return []
+    step = math.ceil(count / _MAX_SAMPLES)
+    centres = _modes(embedding[:, ::step].copy(), min_cells / step)
+    distances = [_squared_distances(embedding, centre) for centre in centres]
+    nearest = reduce(np.minimum, distances, _MAX_RADIUS**2)
+    return [distance == nearest for distance in distances]
 
 
 def _modes(points: Floats, min_points: float) -> list[Floats]:
     """Cluster centres, by mean shift from the densest point that no cluster has claimed yet."""
     neighbours = _neighbours(points)
+    neighbour_weights = neighbours.astype(np.float32)  # NumPy multiplies booleans slowly
     free = np.ones(points.shape[1], bool)
     centres: list[Floats] = []
     while np.count_nonzero(free) >= max(min_points, 1) and len(centres) < MAX_INSTRUMENTS:
-        density = cv2.reduce(neighbours[free].view(np.uint8), 0, cv2.REDUCE_SUM, dtype=cv2.CV_32S)
+        density = neighbour_weights @ free
         seed = (density * free).argmax()
         members = neighbours[seed] & free
         for _ in range(2):
@@ -59,5 +59,5 @@ def _neighbours(points: Floats) -> Mask:
 
 def _squared_distances(points: Floats, centre: Floats) -> Floats:
     offsets = points - centre[:, None]
-    distances: Floats = np.einsum("ij,ij->j", offsets, offsets)
+    distances: Floats = (offsets * offsets).sum(axis=0)
     return distances

@@ -13,6 +13,7 @@ from scipy.special import expit
 
 from surg_perception.arrays import Floats, Mask, Point, Size, size_of
 from surg_perception.camera.field_of_view import FieldOfView
+from surg_perception.instruments.cells import on_other_grid, positions
 from surg_perception.instruments.grouping import MAX_INSTRUMENTS, group_cells
 from surg_perception.instruments.instrument import UNKNOWN_TYPE, Instrument, Outline
 from surg_perception.instruments.splitting import join_by_tracks, split_by_shape, split_by_tracks
@@ -49,17 +50,18 @@ def find_instruments(
     grid = size_of(heatmap)
     labels = np.zeros(heatmap.shape, np.uint8)
     for label, group in enumerate(groups, 1):
-        labels.put(group.cells, label)
-    mask, regions = upscale_labels(outputs.instrument_logits, grow_labels(labels), field)
-    search_areas = grow_labels(labels, _TIP_MARGIN)
+        labels.ravel()[group.cells] = label
+    labels = grow_labels(labels)
+    mask, regions = upscale_labels(outputs.instrument_logits, labels, field)
+    search_areas = grow_labels(labels, _TIP_MARGIN - 1)
     instruments = []
     for region in regions:
         group = groups[region.label - 1]
-        rows, columns = np.divmod(group.cells, grid[0])
-        points = np.array(field.to_frame(columns, rows, grid))
-        centre = points.sum(axis=1) / len(rows)
+        on_grid = positions(group.cells, grid)
+        points = np.array(field.to_frame(on_grid[0], on_grid[1], grid))
+        centre = points.sum(axis=1) / len(group.cells)
         offsets = points - centre[:, None]
-        peak, tip_score = _tip(heatmap, search_areas == region.label, (columns, rows))
+        peak, tip_score = _tip(heatmap, (search_areas == region.label).view(np.uint8), on_grid)
         why_no_tip = _why_no_tip(peak, tip_score, grid, model.thresholds)
         has_tip = not why_no_tip
         front = field.point_to_frame(peak, grid) if has_tip else _innermost(points, field)
@@ -67,7 +69,7 @@ def find_instruments(
         instruments.append(
             Instrument(
                 label=region.label,
-                type=_type(outputs.types, (columns, rows), peak, grid, model),
+                type=_type(outputs.types, group.cells, peak, grid, model),
                 score=group.score,
                 box=region.box,
                 tip=front if has_tip else None,
@@ -88,14 +90,13 @@ def _confident_groups(
     fine = outputs.instrument_logits
     pooled_rows = np.maximum(fine[::2], fine[1::2])
     logits = np.maximum(pooled_rows[:, ::2], pooled_rows[:, 1::2]).ravel()
-    cells = np.flatnonzero(logits > 0)
+    cells = (logits > 0).nonzero()[0]
     min_cells = thresholds.instrument_area * len(logits)
     embedding = outputs.embedding.reshape(-1, len(logits)).take(cells, axis=1)
-    labels = group_cells(embedding, min_cells)
     groups = []
     heatmap = outputs.tips[0]
     grid = size_of(heatmap)
-    clusters = (cells[labels == label] for label in range(1, int(labels.max(initial=0)) + 1))
+    clusters = (cells[members] for members in group_cells(embedding, min_cells))
     shapes = [shape for cluster in clusters for shape in split_by_shape(cluster, heatmap)]
     shapes = join_by_tracks(shapes, tracked, grid)
     for own in (part for shape in shapes for part in split_by_tracks(shape, tracked, grid)):
@@ -107,17 +108,15 @@ def _confident_groups(
     return sorted(groups, key=lambda group: -len(group.cells))[:MAX_INSTRUMENTS]
 
 
-def _tip(heatmap: Floats, allowed: Mask, cells: tuple[Floats, Floats]) -> tuple[Point, float]:
+def _tip(heatmap: Floats, allowed: Mask, on_grid: Floats) -> tuple[Point, float]:
     """The tip's cell and score. Wide-open jaws have a peak each, and the tip is midway."""
     first, score = _peak(heatmap, allowed)
-    others = cv2.circle(
-        allowed.astype(np.uint8), (round(first[0]), round(first[1])), _PEAK_RADIUS, 0, -1
-    )
+    others = cv2.circle(allowed.copy(), (round(first[0]), round(first[1])), _PEAK_RADIUS, 0, -1)
     if expit(cv2.minMaxLoc(heatmap, others)[1]) < _MIN_JAW_SCORE * score or not others.any():
         return first, score
-    second, _ = _peak(heatmap, others.view(bool))
+    second, _ = _peak(heatmap, others)
     middle = (first[0] + second[0]) / 2, (first[1] + second[1]) / 2
-    centre = cells[0].mean(), cells[1].mean()
+    centre = on_grid.mean(axis=1)
     gap = math.dist(first, second)
     # Jaws lie side by side; a second peak along the shaft is a wrist, or where tissue covers it.
     is_beside = abs(math.dist(first, centre) - math.dist(second, centre)) < _MAX_JAW_SKEW * gap
@@ -126,7 +125,7 @@ def _tip(heatmap: Floats, allowed: Mask, cells: tuple[Floats, Floats]) -> tuple[
 
 def _peak(heatmap: Floats, allowed: Mask) -> tuple[Point, float]:
     """The strongest allowed cell, refined to the centroid of the heat round it, and its score."""
-    _, best, _, (x, y) = cv2.minMaxLoc(heatmap, allowed.view(np.uint8))
+    _, best, _, (x, y) = cv2.minMaxLoc(heatmap, allowed)
     x0, y0 = max(x - _PEAK_RADIUS, 0), max(y - _PEAK_RADIUS, 0)
     near = np.s_[y0 : y + _PEAK_RADIUS + 1, x0 : x + _PEAK_RADIUS + 1]
     weights = (expit(heatmap[near], dtype=float) * allowed[near]) ** 2 + 1e-12
@@ -172,18 +171,15 @@ def _outline(centre: Floats, offsets: Floats, front: Point, direction: Point, ar
     return Outline(rear, front, area / length)
 
 
-def _type(
-    logits: Floats, cells: tuple[Floats, Floats], peak: Point, grid: Size, model: Description
-) -> str:
+def _type(logits: Floats, cells: Floats, peak: Point, grid: Size, model: Description) -> str:
     """A vote of the cells, weighted by a Gaussian round the peak. `logits` may be coarser."""
-    columns, rows = cells
+    columns, rows = positions(cells, grid)
     from_peak = (columns - peak[0]) ** 2 + (rows - peak[1]) ** 2
     weights = np.exp((from_peak.min() - from_peak) / (2 * _TYPE_SIGMA**2))
     voting = weights > _MIN_TYPE_WEIGHT
     weights = weights[voting]
-    _, height, width = logits.shape
-    nearest = logits[:, rows[voting] * height // grid[1], columns[voting] * width // grid[0]]
-    odds = np.exp(nearest, dtype=float)
+    voters = on_other_grid(cells[voting], grid, size_of(logits[0]))
+    odds = np.exp(logits.reshape(len(logits), -1).take(voters, axis=1), dtype=float)
     votes = odds @ (weights / odds.sum(axis=0))
     best = int(votes.argmax())
     if votes[best] < model.thresholds.type * weights.sum():

@@ -1,80 +1,56 @@
-"""Corrects the network's grouping of cells, by an instrument's shape and by the last frame.
-
-Cells are indices into the network's flattened grid.
-"""
+"""Corrects the network's grouping of cells, by an instrument's shape and by the last frame."""
 
 import math
 from collections.abc import Sequence
-from functools import cache
 from itertools import compress
 
 import cv2
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from surg_perception.arrays import Floats, Mask, Size, size_of
+from surg_perception.arrays import Floats, Size, size_of
+from surg_perception.instruments.cells import as_mask, count_inside, on_rim, positions
 
-_RIM_RADIUS = 0.93  # of the ellipse that touches the field's sides; a round view ends near it
 _MIN_ENTRY_DISTANCE = 0.2  # of the grid's width, between the entries of two instruments
 _MIN_GAP = 7  # cells; open jaws and wrists leave smaller ones
 _MAX_BEND = 0.3  # sideways distance from the axis, over the distance along it
-_TIP_LOGIT = -1.5
+_TIP_LOGIT = -1.5  # a piece with a peak above this has a tip of its own
 _MAX_SAMPLES = 60
 _MIN_INSIDE_SHARE = 0.7  # of a group's cells
 _MIN_COVERED_SHARE = 0.5  # of a track's last cells
 
 
-@cache
-def _rim(grid: Size) -> Mask:
-    columns, rows = (np.linspace(-1, 1, side) for side in grid)
-    rim: Mask = (np.hypot(columns, rows[:, None]) > _RIM_RADIUS).ravel()
-    return rim
-
-
-def _points(cells: Floats, grid: Size) -> Floats:
-    return np.array(np.divmod(cells, grid[0])[::-1], float)
-
-
-def as_grid(cells: Floats, grid: Size) -> Mask:
-    mask = np.zeros(grid[::-1], np.uint8)
-    mask.put(cells, 1)
-    return mask
-
-
-def enters_view(cells: Floats, grid: Size) -> bool:
-    """Whether it reaches the edge of the view, as a shaft from a trocar does."""
-    return bool(_rim(grid).take(cells).any())
-
-
 def _have_two_entries(first: Floats, second: Floats, grid: Size) -> bool:
-    """A shaft comes into view at one place."""
+    """Whether they come into view at two places, which one shaft cannot."""
     entries = []
     for cells in (first, second):
-        if not len(on_rim := cells[_rim(grid).take(cells)]):
+        if not len(entry := on_rim(cells, grid)):
             return False
-        entries.append(_points(on_rim, grid).mean(axis=1))
+        entries.append(positions(entry, grid).mean(axis=1))
     return math.dist(*entries) > _MIN_ENTRY_DISTANCE * grid[0]
 
 
 def _belongs(piece: Floats, main: Floats, heatmap: Floats) -> bool:
-    """One instrument is in pieces only where its middle is hidden: in line, and with one tip."""
+    """Whether both are one instrument: close, or in line and with one tip between them."""
     grid = size_of(heatmap)
     if _have_two_entries(piece, main, grid):
         return False
-    ours, theirs = (_points(c[:: len(c) // _MAX_SAMPLES + 1], grid).T for c in (piece, main))
-    if cdist(ours, theirs).min() < _MIN_GAP:
+    piece_points, main_points = (
+        positions(c[:: len(c) // _MAX_SAMPLES + 1], grid).T for c in (piece, main)
+    )
+    if cdist(piece_points, main_points).min() < _MIN_GAP:
         return True
     if min(heatmap.take(piece).max(), heatmap.take(main).max()) > _TIP_LOGIT:
         return False
-    offsets = theirs - theirs.mean(axis=0)
+    offsets = main_points - main_points.mean(axis=0)
     axes = np.linalg.eigh(offsets.T @ offsets)[1]
-    across, along = np.abs((ours.mean(axis=0) - theirs.mean(axis=0)) @ axes)
+    across, along = np.abs((piece_points.mean(axis=0) - main_points.mean(axis=0)) @ axes)
     return bool(across < _MAX_BEND * along)
 
 
 def split_by_shape(cells: Floats, heatmap: Floats) -> list[Floats]:
-    """Instruments that look alike can get one embedding, though they lie far apart."""
-    count, labels = cv2.connectedComponents(as_grid(cells, size_of(heatmap)))
+    """Separates instruments that lie apart, but look so alike that they share an embedding."""
+    count, labels = cv2.connectedComponents(as_mask(cells, size_of(heatmap)))
     if count <= 2:
         return [cells]
     owners = labels.take(cells)
@@ -92,19 +68,19 @@ def split_by_shape(cells: Floats, heatmap: Floats) -> list[Floats]:
 
 def join_by_tracks(groups: list[Floats], tracked: Sequence[Floats], grid: Size) -> list[Floats]:
     """Groups that lie within one instrument of the last frame are its parts, such as its jaws."""
-    for theirs in tracked if len(groups) > 1 else ():
-        mask = as_grid(theirs, grid)
-        inside = [np.count_nonzero(mask.take(g)) >= _MIN_INSIDE_SHARE * len(g) for g in groups]
+    for last_cells in tracked if len(groups) > 1 else ():
+        mask = as_mask(last_cells, grid)
+        inside = [count_inside(g, mask) >= _MIN_INSIDE_SHARE * len(g) for g in groups]
         parts = sorted(compress(groups, inside), key=len, reverse=True)
-        if len(parts) > 1 and all(_touch(part, parts[0], grid) for part in parts[1:]):
+        if len(parts) > 1 and all(_are_joined(part, parts[0], grid) for part in parts[1:]):
             others = [group for group, is_part in zip(groups, inside, strict=True) if not is_part]
             groups = [*others, np.concatenate(parts)]
     return groups
 
 
-def _touch(part: Floats, main: Floats, grid: Size) -> bool:
-    """And could be one: a track that began on two merged tools must still come apart."""
-    grown = cv2.dilate(as_grid(main, grid), np.ones((3, 3), np.uint8))
+def _are_joined(part: Floats, main: Floats, grid: Size) -> bool:
+    """Whether they touch and share an entry, so that a track of two merged tools comes apart."""
+    grown = cv2.dilate(as_mask(main, grid), np.ones((3, 3), np.uint8))
     return bool(grown.take(part).any()) and not _have_two_entries(part, main, grid)
 
 
@@ -112,18 +88,18 @@ def split_by_tracks(cells: Floats, tracked: Sequence[Floats], grid: Size) -> lis
     """Where it covers several instruments of the last frame, each cell goes to the nearest."""
     if len(tracked) < 2:
         return [cells]
-    mask = as_grid(cells, grid)
+    mask = as_mask(cells, grid)
     covered: list[Floats] = []
-    for theirs in tracked:
-        if np.count_nonzero(mask.take(theirs)) >= _MIN_COVERED_SHARE * len(theirs) and all(
-            _have_two_entries(theirs, other, grid) for other in covered
+    for last_cells in tracked:
+        if count_inside(last_cells, mask) >= _MIN_COVERED_SHARE * len(last_cells) and all(
+            _have_two_entries(last_cells, other, grid) for other in covered
         ):
-            covered.append(theirs)
+            covered.append(last_cells)
     if len(covered) < 2:
         return [cells]
     distances = [
-        cv2.distanceTransform(1 - as_grid(theirs, grid), cv2.DIST_L2, 3).take(cells)
-        for theirs in covered
+        cv2.distanceTransform(1 - as_mask(last_cells, grid), cv2.DIST_L2, 3).take(cells)
+        for last_cells in covered
     ]
     nearest = np.argmin(distances, axis=0)
     return [cells[nearest == index] for index in range(len(covered))]

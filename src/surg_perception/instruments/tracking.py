@@ -11,9 +11,9 @@ import numpy as np
 
 from surg_perception.arrays import Floats, Image, Point, Size
 from surg_perception.camera.field_of_view import FieldOfView
+from surg_perception.instruments.cells import as_mask, count_inside, on_rim, positions
 from surg_perception.instruments.instrument import UNKNOWN_TYPE, Instrument
 from surg_perception.instruments.motion import Motion
-from surg_perception.instruments.splitting import as_grid, enters_view
 from surg_perception.instruments.tip_filter import TipFilter
 from surg_perception.instruments.tip_gate import TipGate, Verdict
 from surg_perception.model.outputs import CELL_STRIDE
@@ -50,47 +50,47 @@ class _Track:
         self._type_votes: dict[str, float] = {}
 
     def cost(self, found: Instrument, time: float, width: float, grid: Size) -> float:
-        """Tips meet and cross, but each shaft keeps coming from its own trocar."""
-        ours, theirs = self.last.outline, found.outline
-        rear = math.dist(ours.rear, theirs.rear) / width
-        front = math.dist(ours.front, theirs.front) / width
-        shared = np.count_nonzero(as_grid(self.last.cells, grid).take(found.cells))
+        """Of giving `found` this id. The rear counts most: tips cross, but trocars stay put."""
+        before, now = self.last.outline, found.outline
+        rear = math.dist(before.rear, now.rear) / width
+        front = math.dist(before.front, now.front) / width
+        shared = count_inside(found.cells, as_mask(self.last.cells, grid))
         areas = len(self.last.cells), len(found.cells)
         iou, cover = shared / (sum(areas) - shared), shared / min(areas)
         same_type = found.type == self.last.type
         if time - self.seen <= _RECENT_S or (
             not self.missing_s and time - self.seen <= _MAX_FRAME_STEP_S
         ):
-            may_be = cover >= _MIN_COVER or max(rear, front) <= _MAX_SHIFT
+            can_match = cover >= _MIN_COVER or max(rear, front) <= _MAX_SHIFT
         elif time - self.seen - self.missing_s > LONGEST_GAP_S:  # the camera has paused
-            may_be = iou >= _UNMOVED_IOU and same_type
-        elif math.dist(ours.rear, ours.front) < _STUB_LENGTH * width:
-            may_be = cover >= _MIN_COVER and same_type
+            can_match = iou >= _UNMOVED_IOU and same_type
+        elif math.dist(before.rear, before.front) < _STUB_LENGTH * width:
+            can_match = cover >= _MIN_COVER and same_type
         else:
             types_agree = same_type or UNKNOWN_TYPE in (found.type, self.last.type)
-            may_be = iou >= _UNMOVED_IOU or (
+            can_match = iou >= _UNMOVED_IOU or (
                 rear <= _MAX_SHIFT and cover >= _MIN_COVER and types_agree
             )
         cost = rear + 0.5 * front + 0.5 * (1 - iou) + _LOST_COST * bool(self.missing_s)
-        return cost if may_be else _NO_MATCH
+        return cost if can_match else _NO_MATCH
 
-    def take(
+    def update(
         self, found: Instrument, time: float, field: FieldOfView, grid: Size, motion: Motion | None
     ) -> Instrument:
         def carry(point: Point) -> Point | None:
             if motion is None or self.missing_s:
                 return None
-            rows, columns = np.divmod(self.last.cells, grid[0])
+            columns, rows = positions(self.last.cells, grid)
             return motion.carry(point, np.transpose(field.to_frame(columns, rows, grid)))
 
-        own = Verdict(found.tip, found.tip_score, found.why_no_tip)
+        verdict = Verdict(found.tip, found.tip_score, found.why_no_tip)
         length = math.dist(found.outline.rear, found.outline.front) / field.size[0]
         self._has_shaft = (
-            self._has_shaft or length >= _STUB_LENGTH or enters_view(found.cells, grid)
+            self._has_shaft or length >= _STUB_LENGTH or len(on_rim(found.cells, grid)) > 0
         )
         if not self._has_shaft:  # a clip, a needle or a glint
-            own = Verdict(None, found.tip_score, "no shaft leads to it")
-        tip, score, why_no_tip = self.gate.update(own, time, field.size[0], carry)
+            verdict = Verdict(None, found.tip_score, "no shaft leads to it")
+        tip, score, why_no_tip = self.gate.update(verdict, time, field.size[0], carry)
         if tip is None:
             self._filter = None
         elif self._filter is None or time - self._filter.time > _MAX_FRAME_STEP_S:
@@ -162,7 +162,7 @@ class InstrumentTracker:
         tracks = self._tracks if 0 <= step <= _MAX_PAUSE_S else []
         grid = picture.shape[1] // CELL_STRIDE, picture.shape[0] // CELL_STRIDE
         costs = [[t.cost(tool, time, field.size[0], grid) for t in tracks] for tool in found]
-        matches = cheapest_pairs(np.reshape(costs, (len(found), len(tracks))), _NO_MATCH)
+        matches = cheapest_pairs(costs, _NO_MATCH)
 
         lost = [track for index, track in enumerate(tracks) if index not in matches.values()]
         for track in lost:
@@ -186,7 +186,10 @@ class InstrumentTracker:
             motion = Motion(self._picture, picture, field)
         self._tracks, self._time, self._picture, self._field = seen + lost, time, picture, field
         return (
-            [t.take(tool, time, field, grid, motion) for t, tool in zip(seen, found, strict=True)],
+            [
+                t.update(tool, time, field, grid, motion)
+                for t, tool in zip(seen, found, strict=True)
+            ],
             [track.predict(time) for track in lost],
         )
 

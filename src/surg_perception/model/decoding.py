@@ -43,7 +43,7 @@ def upscale_labels(
     The work is done on horizontal runs of pixels, so its cost follows the outlines' length and not
     the frame's area.
     """
-    labels = cv2.resize(labels, size_of(logits), interpolation=cv2.INTER_NEAREST_EXACT)
+    labels = cv2.resize(labels, size_of(logits), interpolation=cv2.INTER_NEAREST)
     gain = _ZERO_LEVEL / _MAX_LOGIT
     levels = cv2.addWeighted(logits, gain, logits, 0, _ZERO_LEVEL, dtype=cv2.CV_8U)
     regions, runs, values = [], [], []

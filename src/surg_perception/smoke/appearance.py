@@ -5,14 +5,16 @@ every scale and lifts the darkest channel, but keeps the scene's pattern. All me
 of brightness, so exposure does not move them, and white balance does not move the contrasts.
 """
 
+import math
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from surg_perception.arrays import Floats, Image
+from surg_perception.camera.field_of_view import thumbnail
 
-_SIZE, _GRID = (176, 128), (22, 16)
+_GRID = 22, 16
 _LOG = np.log(np.arange(256, dtype=np.float32) + 4)  # the offset tames noise in shadows
 _MAX_DETAIL = 0.15  # in log brightness: glints and tools' edges must not outweigh the tissue
 _MIN_LIT, _MIN_CELLS = 20, 30
@@ -27,25 +29,26 @@ class Appearance(NamedTuple):
 
 
 def measure(picture: Image) -> Appearance:
-    """Of a BGR picture of the field of view."""
-    small = cv2.resize(picture, _SIZE)
+    """Of a BGR picture of the field of view, or of its thumbnail."""
+    small = thumbnail(picture)
     log = cv2.LUT(cv2.cvtColor(small, cv2.COLOR_BGR2GRAY), _LOG)
-    fine = cv2.threshold(cv2.absdiff(log, cv2.blur(log, (5, 5))), _MAX_DETAIL, 0, cv2.THRESH_TRUNC)
-    blue, green, red = cv2.split(_cells(small))
-    brightest, darkest = cv2.max(cv2.max(blue, green), red), cv2.min(cv2.min(blue, green), red)
+    _, fine = cv2.threshold(
+        cv2.absdiff(log, cv2.blur(log, (5, 5))), _MAX_DETAIL, 0, cv2.THRESH_TRUNC
+    )
+    colours = np.array(cv2.split(_cells(small)), np.float32)
+    brightest, darkest = colours.max(axis=0), colours.min(axis=0)
     lit = cv2.erode(brightest, _NEIGHBOURS) > _MIN_LIT  # leaves out the black border's edge too
     if np.count_nonzero(lit) < _MIN_CELLS:
         lit[:] = True
     coarse = _cells(log)
     relief = (coarse - cv2.blur(coarse, (3, 3))) * lit
-    pattern = np.tanh(
-        relief.ravel() / (2 * (strength := _quantile(np.abs(relief[lit]), 0.5) + 1e-3))
-    )
+    strength = _quantile(np.abs(relief[lit]), 0.5) + 1e-3
+    pattern = np.tanh(relief.ravel() / (2 * strength))
     return Appearance(
-        detail=float(np.log(_quantile(_cells(fine[1])[lit], 0.5) + 2e-3)),
-        relief=float(np.log(strength)),
-        darkness=_quantile(darkest[lit], 0.2) / (float(brightest[lit].mean()) + 1),
-        pattern=pattern / (np.sqrt(pattern @ pattern) + 1e-6),
+        detail=math.log(_quantile(_cells(fine)[lit], 0.5) + 2e-3),
+        relief=math.log(strength),
+        darkness=_quantile(darkest[lit], 0.2) / (cv2.mean(brightest[lit])[0] + 1),
+        pattern=pattern / (math.sqrt(pattern @ pattern) + 1e-6),
     )
 
 

@@ -63,8 +63,8 @@ def _reference_of(samples: list[Appearance]) -> _Reference | None:
 def network_reading(outputs: Outputs, thresholds: Thresholds) -> tuple[float, float]:
     """The probability and the level that the network gives for one picture."""
     # Training shows smoke more often than operations do; this puts the decision back at a half.
-    probability, level = expit(outputs.smoke - (logit(thresholds.smoke), 0)).tolist()
-    return probability, level
+    smoke, level = outputs.smoke.tolist()
+    return float(expit(smoke - logit(thresholds.smoke))), float(expit(level))
 
 
 class SmokeMeter:
@@ -80,7 +80,7 @@ class SmokeMeter:
         self._scene_start = self._began = self._last_sign = self._last_unsure = 0.0  # times
 
     def update(self, outputs: Outputs, picture: Image, view: View, time: float | None) -> Smoke:
-        """`picture` is the field of view at the network's size. `time` is None for a still.
+        """`picture` is a thumbnail of the field of view. `time` is None for a still.
 
         A reading that is valid in an obstructed view says that smoke is the obstruction.
         """

@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from surg_perception.arrays import Floats
 from surg_perception.model.outputs import VIEW_CLASSES
 from surg_perception.parameters.perception import Workspace
@@ -11,14 +9,16 @@ from surg_perception.view.status import View
 
 Probabilities = dict[View, float]
 
+_VIEWS = tuple(map(View, VIEW_CLASSES))
 _SMOOTHING_S = 0.1
 _CERTAIN = 0.9  # a frame that is this surely unusable counts at once
 
 
 def view_probabilities(logits: Floats, workspace: Workspace) -> Probabilities:
     """On a bench, a picture from outside a body is the usable one."""
-    odds = np.exp(logits - logits.max())
-    probabilities = dict(zip(map(View, VIEW_CLASSES), (odds / odds.sum()).tolist(), strict=True))
+    values = logits.tolist()  # on four numbers, plain Python is faster than NumPy
+    odds = [math.exp(value - max(values)) for value in values]
+    probabilities = {view: odd / sum(odds) for view, odd in zip(_VIEWS, odds, strict=True)}
     if workspace == "bench":
         probabilities[View.OK] += probabilities[View.OUT_OF_BODY]
         probabilities[View.OUT_OF_BODY] = 0.0

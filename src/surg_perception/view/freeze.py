@@ -41,7 +41,7 @@ class FreezeDetector:
     def update(
         self,
         image: Image,
-        picture: Image,
+        thumbnail: Image,
         field: FieldOfView,
         tips: Sequence[Point],
         time: float,
@@ -49,9 +49,8 @@ class FreezeDetector:
         in_body: bool,
         in_smoke: bool,
     ) -> bool:
-        """Whether the camera is frozen. `picture` is the field of view at the network's size."""
-        grey = cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY)
-        shrunk = cv2.resize(cv2.resize(grey, (2 * _SIZE[0], 2 * _SIZE[1])), _SIZE)
+        """Whether the camera is frozen. `thumbnail` is of the field of view of `image`."""
+        shrunk = cv2.resize(cv2.cvtColor(thumbnail, cv2.COLOR_BGR2GRAY), _SIZE)
         pixels = self._pixels
         # A tip that moves changes as few cells as a clock does. Smoke would change many.
         moved_tips = [] if in_smoke else _moved(tips, self._tips_at_last_move, field)
