@@ -15,7 +15,8 @@ from surg_perception.model import backends
 from surg_perception.model.backends.cpu import thread_count
 from surg_perception.model.backends.cuda_graph import garbage_collected
 from surg_perception.model.backends.on_device import FramePass
-from surg_perception.model.backends.self_check import check_frames, disagreements
+from surg_perception.model.backends.self_check import check_frames, disagreements, with_types_like
+from surg_perception.model.layers import upsample
 from surg_perception.model.outputs import Analysis, Outputs
 from surg_perception.model.weights import load_network
 
@@ -50,9 +51,10 @@ def test_the_reference_is_the_pytorch_network(reference, network):
     found = reference.analyse(*next(check_frames()))
     with torch.no_grad():
         heads = network(torch.from_numpy(found.picture).permute(2, 0, 1).flip(0)[None].float())
-    for ours, theirs in zip(found.outputs, heads, strict=True):
+    expected = with_types_like(Outputs(*(head[0].numpy() for head in heads)), found.outputs)
+    for ours, theirs in zip(found.outputs, expected, strict=True):
         assert ours.dtype == np.float32
-        np.testing.assert_allclose(ours, theirs[0], atol=0.01)
+        np.testing.assert_allclose(ours, theirs, atol=0.01)
 
 
 @pytest.mark.parametrize("name", ["cpu", "device pass", *GPU_BACKENDS])
@@ -174,6 +176,15 @@ def test_auto_passes_over_a_gpu_whose_answers_are_wrong(fault, gpus, bundle, ref
     assert opened.why.startswith("tensorrt: it disagrees with the CPU")
     assert cause in opened.why
     assert cause in caplog.text
+
+
+def test_a_gpu_passes_beside_an_onnx_file_that_upsamples_the_types(reference):
+    found = reference.analyse(*next(check_frames()))
+    types = torch.from_numpy(found.outputs.types)[None]
+    for _ in range(2):
+        types = upsample(types)
+    expected = Analysis(found.picture, found.outputs._replace(types=types[0].numpy()))
+    assert list(disagreements(found, expected)) == []
 
 
 def test_a_gpu_that_repeats_its_first_answer_is_refused(gpus, bundle, reference):

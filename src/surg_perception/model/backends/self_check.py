@@ -38,15 +38,24 @@ def check_frames() -> Iterator[tuple[Image, FieldOfView]]:
 
 def disagreements(found: Analysis, expected: Analysis) -> Iterator[str]:
     """Each way in which `found` is too far from `expected`, in words."""
-    if [head.shape for head in found.outputs] != [head.shape for head in expected.outputs]:
+    outputs = with_types_like(found.outputs, expected.outputs)
+    if [head.shape for head in outputs] != [head.shape for head in expected.outputs]:
         yield "its outputs have the wrong shapes"
-    elif not found.outputs.are_finite():
+    elif not outputs.are_finite():
         yield "its output is not finite"
     else:
         error = cv2.absdiff(found.picture, expected.picture).mean()
         if error > _MAX_GREY_LEVELS:
             yield f"its resized picture is {error:.1f} grey levels off"
-        yield from _head_disagreements(found.outputs, expected.outputs)
+        yield from _head_disagreements(outputs, expected.outputs)
+
+
+def with_types_like(found: Outputs, expected: Outputs) -> Outputs:
+    """A stored bundle's ONNX file may upsample `types`, which its PyTorch network leaves coarse."""
+    types = found.types
+    while types.shape[-1] < expected.types.shape[-1]:
+        types = np.array([cv2.resize(plane, None, fx=2, fy=2) for plane in types])
+    return found._replace(types=types)
 
 
 def _head_disagreements(found: Outputs, expected: Outputs) -> Iterator[str]:
