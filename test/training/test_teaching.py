@@ -21,7 +21,7 @@ from surg_perception.training.recipe import ProbeRecipe, Recipe
 from surg_perception.training.teaching import run
 from surg_perception.training.teaching.boxes import boxed_tools, tip_in_box
 from surg_perception.training.teaching.cache import cached
-from surg_perception.training.teaching.clicks import read_clicks
+from surg_perception.training.teaching.clicks import ClickRow, read_clicks
 from surg_perception.training.teaching.completing import agreed_mask, agreed_smoke, without_spills
 from surg_perception.training.teaching.outlining import outline_dataset
 from surg_perception.training.teaching.writing import Additions, write_dataset
@@ -73,6 +73,18 @@ def test_boxes_part_two_instruments_that_the_network_merged(rods):
         assert tool.tip == pytest.approx((200, 150), abs=3)
 
 
+def test_a_clicked_tip_is_kept_and_what_lies_far_beyond_it_is_cut_off(rods):
+    image, boxes = np.full((300, 400, 3), 99, np.uint8), [head(100, 205), head(195, 270, "grasper")]
+    clicks = [
+        ClickRow(image="a", type="grasper", points="260 150"),
+        ClickRow(image="a", type="hook", tip_x=160, tip_y=150, points="110 150"),
+    ]
+    hook, grasper = boxed_tools(image, boxes, rods > 0, Oracle(rods), clicks)
+    assert hook.tip.tolist() == [160, 150]
+    assert hook.pixels[150, [10, 160, 190]].tolist() == [True, True, False]
+    assert grasper.tip is None
+
+
 @pytest.mark.parametrize("span", [(170, 290), (60, 140)], ids=["jaws missed", "runs past the head"])
 def test_an_outline_that_disagrees_with_its_box_gives_no_tip(rods, span):
     assert tip_in_box(rods == 1, head(*span), distance_to_edge(np.ones_like(rods))) is None
@@ -120,10 +132,11 @@ def test_a_label_is_added_only_where_both_votes_agree():
 def test_tissue_that_an_outline_took_in_becomes_unknown_with_its_tip(dataset, rods):
     record = read_dataset(dataset)[0]
     tips = [TipRow(image="", jaw_a_x=x, jaw_a_y=150, jaw_b_x=x, jaw_b_y=150) for x in (99, 299)]
+    tips += [tip.model_copy(update={"from_outline": True}) for tip in tips]
     record = replace(record, tips=tips, made={record.row.instruments: lambda: rods})
     checked = without_spills(record, np.where(rods == 1, 5.0, -5.0))
     assert checked.masks["instruments"][150, [50, 350]].tolist() == [1, IGNORE]
-    assert checked.wrong_tips == tips[1:]
+    assert checked.wrong_tips == tips[3:]
 
 
 def test_features_are_computed_once_for_a_picture(tmp_path):

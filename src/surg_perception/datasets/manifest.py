@@ -41,6 +41,7 @@ class FrameRow(_ImageRow, frozen=True):
     instruments: str | None = None
     instruments_kind: Literal["instances", "binary"] = "binary"
     instruments_by: str = "unknown"
+    tips_complete: bool = False  # tips.csv has every tip that the picture shows
     parts: str | None = None
     scene: str | None = None
     gauze: str | None = None
@@ -65,6 +66,10 @@ class BoxRow(_ImageRow, frozen=True):
         x0, y0, x1, y1 = (max(0, round(edge)) for edge in (self.x0, self.y0, self.x1, self.y1))
         return slice(y0, y1), slice(x0, x1)
 
+    def holds(self, point: Floats, slack: float = 0) -> bool:
+        x, y = map(float, point)
+        return self.x0 - slack <= x <= self.x1 + slack and self.y0 - slack <= y <= self.y1 + slack
+
 
 class TipRow(_ImageRow, frozen=True):
     """A tip. With its hinge, the key points of a needle driver."""
@@ -75,6 +80,7 @@ class TipRow(_ImageRow, frozen=True):
     jaw_b_y: float | None = None
     hinge_x: float | None = None
     hinge_y: float | None = None
+    from_outline: bool = False  # read off a model's outline, and so no better than that
 
     @property
     def head(self) -> Floats:

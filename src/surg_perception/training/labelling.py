@@ -7,13 +7,12 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from surg_perception.arrays import Floats, Image, Mask
+from surg_perception.arrays import Image, Mask
 from surg_perception.camera.field_of_view import FieldOfView, find_field_of_view
 from surg_perception.datasets.manifest import IGNORE, NOT_AN_INSTRUMENT, Record
 from surg_perception.smoke.reading import DENSE_LEVEL
 from surg_perception.training.cutouts import Cutout, cut_out
 from surg_perception.training.example import (
-    ANONYMOUS,
     CLEAR_LEVEL,
     GAUZE,
     INSTRUMENTS,
@@ -25,13 +24,12 @@ from surg_perception.training.example import (
     USABLE,
     Example,
 )
-from surg_perception.training.mask_tips import distance_to_edge, read_outline, view_mask
+from surg_perception.training.instrument_labels import label_instruments
+from surg_perception.training.mask_tips import distance_to_edge, view_mask
 from surg_perception.training.recipe import Recipe
 
-KEY_POINT_TYPE = "needle_driver"
 _MIN_FRAMES_TO_RANK = 5
 _MAX_SIDE = 720  # twice the network's: more would only cost memory and alias
-_MIN_PATCH = 0.0005  # of the frame; smaller patches are crumbs of an outline
 # Smoke grades have no measured density; these spans put them on the scale of rendered smoke.
 _LEVELS = {1: (0.15, DENSE_LEVEL), 2: (DENSE_LEVEL + 0.05, 0.85), None: (0.08, 0.85)}
 
@@ -97,7 +95,7 @@ def label_record(record: Record, types: tuple[str, ...], recipe: Recipe) -> Labe
     cutouts = []
     if (instruments := record.instrument_mask(example.size)) is not None:
         edge_distance = distance_to_edge(inside)
-        whole = _label_instruments(example, record, instruments, edge_distance, types)
+        whole = label_instruments(example, record, instruments, edge_distance, types)
         if row.source in recipe.coarse_sources or row.instruments_by == "kinematics":
             _ignore_outlines(example)
             example.outline_weight = 0.5
@@ -165,80 +163,6 @@ def presume_clear(frames: list[Labelled], share: float) -> list[Labelled]:
             labels = replace(frames[index].labels, smoke=False, level=CLEAR_LEVEL)
             frames[index] = replace(frames[index], labels=labels)
     return frames
-
-
-def _label_instruments(
-    example: Example, record: Record, mask: Mask, edge_distance: Floats, types: tuple[str, ...]
-) -> list[int]:
-    """Fill in identities and tips. Returns the values of instruments that are seen whole."""
-    binary = record.row.instruments_kind == "binary"
-    present = (mask > 0) & (mask != IGNORE)
-    parts = cv2.connectedComponents(present.view(np.uint8))[1] if binary else mask * present
-    plane = np.where(present, np.uint8(ANONYMOUS), mask)
-    named, whole, tipless = [], [], mask == IGNORE
-    areas = np.bincount(parts[present], minlength=1)
-    for value, part in enumerate(np.flatnonzero(areas > _MIN_PATCH * mask.size)[:100], 1):
-        own = parts == part
-        reading = read_outline(own, edge_distance)
-        # A patch of a binary mask may be two instruments that touch, or a piece of another.
-        if binary and not reading.single:
-            tipless |= own
-            continue
-        plane[own] = value
-        named.append(value)
-        if reading.tip is not None and _is_credible(reading.tip, record, mask):
-            example.tips[value] = reading.tip
-        if len(reading.entries) == 1 and reading.single:
-            whole.append(value)
-    example.planes[..., INSTRUMENTS] = plane
-    jaws = _label_key_points(example, record, types)
-    for value in set(named) - set(example.tips):
-        tipless |= plane == value
-    margin = np.ones((mask.shape[1] // 16,) * 2, np.uint8)
-    near_tipless = cv2.dilate(tipless.view(np.uint8), margin) > 0
-    example.planes[..., REGION][near_tipless & (jaws == 0)] = TIPS_UNKNOWN
-    return [value for value in whole if value in example.tips]
-
-
-def _is_credible(tip: Floats, record: Record, mask: Mask) -> bool:
-    """Whether the end of an outline is the end of its instrument."""
-    if record.boxes and record.row.instruments_by == "model" and record.tips:
-        return False  # `outline` has given every tip that it could vouch for
-    slack = 0.01 * mask.shape[1]
-    (x0, y0), (x1, y1) = np.maximum([tip - 3 * slack, tip + 3 * slack], 0).astype(int)
-    if (mask[y0:y1, x0:x1] == IGNORE).any():
-        return False
-    return not record.boxes or any(
-        box.x0 - slack <= tip[0] <= box.x1 + slack and box.y0 - slack <= tip[1] <= box.y1 + slack
-        for box in record.boxes
-    )
-
-
-def _label_key_points(example: Example, record: Record, types: tuple[str, ...]) -> Mask:
-    """Given tips replace those read off outlines. Returns the pixels round hinged jaws."""
-    plane = example.planes[..., INSTRUMENTS]
-    all_jaws = np.zeros(plane.shape, np.uint8)
-    cells = np.argwhere((plane > 0) & (plane < ANONYMOUS)) if record.tips else np.empty(0)
-    for head in (row.head for row in record.tips):
-        if not len(cells) or np.isnan(tip := head[:2].mean(axis=0)).any():
-            continue
-        hinged = np.isfinite(head[2]).all()
-        anchor = head[2] if hinged else tip
-        value = int(plane[tuple(cells[np.linalg.norm(cells - anchor[::-1], axis=1).argmin()])])
-        example.tips[value] = tip
-        if not hinged:
-            continue
-        # Masks projected from a robot's joints miss the jaws; the key points say where they are.
-        jaws = [head[[0, 2, 1]].astype(np.int32)]
-        near, on = np.zeros((2, *plane.shape), np.uint8)
-        cv2.polylines(near, jaws, False, 1, example.size[0] // 20)
-        cv2.polylines(on, jaws, False, 1, example.size[0] // 100 + 1)
-        example.planes[..., TYPES][near > 0] = types.index(KEY_POINT_TYPE)
-        all_jaws |= near
-        if record.row.instruments_by == "kinematics":
-            plane[near > 0] = IGNORE
-            plane[on > 0] = value
-    return all_jaws
 
 
 def _ignore_outlines(example: Example) -> None:

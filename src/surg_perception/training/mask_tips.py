@@ -38,6 +38,18 @@ def at_edge(edge_distance: Floats, frame_shape: tuple[int, ...]) -> Mask:
     return near
 
 
+def reaches(pixels: Mask, tip: Floats) -> bool:
+    """Whether a tip lies on the largest patch of an instrument's mask, or between its jaws."""
+    contours, _ = cv2.findContours(
+        pixels.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
+    )
+    if not contours:
+        return False
+    hull = cv2.convexHull(max(contours, key=cv2.contourArea))
+    depth = cv2.pointPolygonTest(hull, tip.tolist(), measureDist=True)
+    return bool(depth > -0.015 * pixels.shape[1])
+
+
 def read_outline(own: Mask, edge_distance: Floats) -> Reading:
     """`edge_distance` gives each pixel's distance from the edge of the view."""
     span = float(np.hypot(*own.shape))

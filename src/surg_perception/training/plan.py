@@ -7,7 +7,7 @@ from surg_perception.errors import UserError
 from surg_perception.instruments.instrument import UNKNOWN_TYPE
 from surg_perception.model.bundle import Bundle, Description, Method
 from surg_perception.parameters.perception import Task
-from surg_perception.training.labelling import KEY_POINT_TYPE
+from surg_perception.training.instrument_labels import KEY_POINT_TYPE
 from surg_perception.training.recipe import Recipe
 
 _TYPES = (

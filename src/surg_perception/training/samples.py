@@ -20,7 +20,8 @@ from surg_perception.training.augmentation.unusable_views import spoil
 from surg_perception.training.augmentation.warping import close_up_of_gauze, reframe, round_view
 from surg_perception.training.cutouts import Cutout
 from surg_perception.training.example import USABLE, Example
-from surg_perception.training.labelling import KEY_POINT_TYPE, Labelled
+from surg_perception.training.instrument_labels import KEY_POINT_TYPE
+from surg_perception.training.labelling import Labelled
 from surg_perception.training.recipe import Recipe
 
 MAX_TIPS = 8

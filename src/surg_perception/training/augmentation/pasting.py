@@ -57,8 +57,9 @@ def choose_course(example: Example, rng: Generator) -> tuple[Floats, Floats]:
         other = list(example.tips.values())[rng.integers(len(example.tips))]
         tip = np.clip(other + rng.normal(0, 0.1 * size[0], 2), 0.08 * size, 0.92 * size)
     back = rotation_matrix(rng.uniform(0, 2 * np.pi))[0] + 1e-9
-    distance = (np.where(back > 0, size - tip, -tip) / back).min()
-    return tip + back * distance, tip
+    ways = [way * (np.where(way > 0, size - tip, -tip) / way).min() for way in (back, -back)]
+    # Half of all courses would be stubs, which show little of the head.
+    return tip + (max(ways, key=np.linalg.norm) if rng.random() < 0.5 else ways[0]), tip
 
 
 def add_instrument(
@@ -104,7 +105,18 @@ def paste_instrument(example: Example, cutout: Cutout, far: bool, rng: Generator
     if example.view == "out_of_body":  # steel there has no red to reflect
         grey = rng.uniform(0.4, 1)
         layer = cv2.transform(layer, grey * _GREY + (1 - grey) * np.eye(3))
+        if rng.random() < 0.6:
+            layer = _mirroring(layer, example.image, tip, 2.5 * scale * cutout.width, rng)
     add_instrument(example, layer, moved[..., 3] > 140, tip, cutout.type, rng)
+
+
+def _mirroring(layer: Image, scene: Image, tip: Floats, length: float, rng: Generator) -> Image:
+    """A steel head mirrors its surroundings, so it stands out far less than a black shaft."""
+    head = np.zeros(layer.shape[:2], np.float32)
+    cv2.circle(head, tip.astype(int).tolist(), int(length * rng.uniform(0.8, 1.4)), 1, -1)
+    surroundings = cv2.blur(scene, (31, 31))
+    lit = cv2.addWeighted(layer, rng.uniform(0.7, 1.8), surroundings, rng.uniform(0, 0.45), 0)
+    return cv2.blendLinear(lit, layer, head, 1 - head)
 
 
 def _resized(cutout: Cutout, scale: float, reach: float) -> tuple[Image, Floats]:

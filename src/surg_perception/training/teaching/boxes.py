@@ -1,35 +1,77 @@
 """Whole instruments, with their tips, from boxes round their heads."""
 
+import math
 from collections.abc import Sequence
+from itertools import product
 
 import cv2
 import numpy as np
 
 from surg_perception.arrays import Floats, Image, Mask
 from surg_perception.datasets.manifest import BoxRow
+from surg_perception.tracking import cheapest_pairs
 from surg_perception.training.mask_tips import distance_to_edge, read_outline, view_mask
+from surg_perception.training.teaching.clicks import ClickRow
 from surg_perception.training.teaching.tools import Outliner, Tool
 
 _MIN_FILL = 0.06  # of a box, by its instrument
+_MIN_PATCH = 0.1  # of the largest in an outline
 _MIN_AGREEMENT = 0.6  # of a shaft's outline, with what the network finds
 _SLACK = 0.01  # of the frame's width, by which a box may fall short of its tip
 
 
-def boxed_tools(image: Image, boxes: Sequence[BoxRow], found: Mask, sam: Outliner) -> list[Tool]:
-    """SAM outlines each head, and follows it along a shaft where a network has `found` one."""
+def boxed_tools(
+    image: Image,
+    boxes: Sequence[BoxRow],
+    found: Mask,
+    sam: Outliner,
+    clicks: Sequence[ClickRow] = (),
+) -> list[Tool]:
+    """SAM outlines each head, and follows it along a shaft where a network has `found` one.
+
+    A box that has a click takes its tip from that, and not from the outline.
+    """
     edge_distance = distance_to_edge(view_mask(image))
-    windows = [_window(box, found.shape) for box in boxes]
-    heads = [_head(image, box, w, found, sam) for box, w in zip(boxes, windows, strict=True)]
+    rows = _clicks_by_box(boxes, clicks)
+    heads = [_head(image, box, row, found, sam) for box, row in zip(boxes, rows, strict=True)]
     tools = []
-    for box, window, head in zip(boxes, windows, heads, strict=True):
-        if head.sum() < _MIN_FILL * window.sum():
-            continue
-        others = [other for other in heads if other is not head and other.any()]
-        pixels = head | _shaft(image, head, window, others, found, sam)
-        closed = cv2.morphologyEx(pixels.view(np.uint8), cv2.MORPH_CLOSE, np.ones((5, 5), np.uint8))
-        pixels = closed.view(bool)
-        tools.append(Tool(pixels, tip_in_box(pixels, box, edge_distance), box.type))
+    for box, row, head in zip(boxes, rows, heads, strict=True):
+        window, pixels = _window(box, found.shape), np.zeros_like(head)
+        if head.sum() >= _MIN_FILL * window.sum():
+            others = [other for other in heads if other is not head and other.any()]
+            whole = head | _shaft(image, head, window, others, found, sam)
+            kernel = np.ones((5, 5), np.uint8)
+            pixels = cv2.morphologyEx(whole.view(np.uint8), cv2.MORPH_CLOSE, kernel).view(bool)
+        if row is not None:
+            tools.append(Tool(pixels & ~_beyond_tip(row, found.shape), row.tip, box.type))
+        elif pixels.any():
+            tip = tip_in_box(pixels, box, edge_distance)
+            tools.append(Tool(pixels, tip, box.type, tip_from_outline=True))
     return tools
+
+
+def _clicks_by_box(boxes: Sequence[BoxRow], clicks: Sequence[ClickRow]) -> list[ClickRow | None]:
+    """Pairs each box with the row of its type that is nearest, in units of the box's diagonal."""
+    rows = [row for row in clicks if row.points]
+    costs = np.ones((len(boxes), len(rows)))
+    for (i, box), (j, row) in product(enumerate(boxes), enumerate(rows)):
+        corners = np.array([[box.x0, box.y0], [box.x1, box.y1]])
+        middle = row.clicks[0] if row.tip is None else (row.clicks[0] + row.tip) / 2
+        if row.type in (None, box.type):
+            costs[i, j] = math.dist(middle, corners.mean(axis=0)) / max(math.dist(*corners), 1)
+    pairs = cheapest_pairs(costs, 1)
+    return [rows[pairs[i]] if i in pairs else None for i in range(len(boxes))]
+
+
+def _beyond_tip(row: ClickRow, shape: tuple[int, ...]) -> Mask:
+    """Pixels so far ahead of the tip that not even the longer of two open jaws reaches them."""
+    if row.tip is None:
+        return np.zeros(shape, bool)
+    axis = row.tip - row.clicks[0]
+    length = max(float(np.linalg.norm(axis)), 1)
+    ys, xs = np.ogrid[: shape[0], : shape[1]]
+    ahead: Floats = ((xs - row.tip[0]) * axis[0] + (ys - row.tip[1]) * axis[1]) / length
+    return ahead > _SLACK * shape[1] + 0.15 * length
 
 
 def _window(box: BoxRow, shape: tuple[int, ...]) -> Mask:
@@ -38,11 +80,20 @@ def _window(box: BoxRow, shape: tuple[int, ...]) -> Mask:
     return window
 
 
-def _head(image: Image, box: BoxRow, window: Mask, found: Mask, sam: Outliner) -> Mask:
+def _head(image: Image, box: BoxRow, row: ClickRow | None, found: Mask, sam: Outliner) -> Mask:
     """In a box, SAM may outline the tissue that the jaws hold. The network says which is steel."""
-    readings = sam.outlines(image, box=np.array([box.x0, box.y0, box.x1, box.y1]))
-    heads = [(pixels & window, score) for pixels, score in readings]
+    window = _window(box, found.shape)
+    corners = np.array([box.x0, box.y0, box.x1, box.y1])
+    readings = sam.outlines(image, box=corners, inside=list(row.clicks) if row else ())
+    heads = [(_without_crumbs(pixels & window), score) for pixels, score in readings]
     return max(heads, key=lambda head: head[1] + _iou(head[0], found & window))[0]
+
+
+def _without_crumbs(pixels: Mask) -> Mask:
+    _, patches, statistics, _ = cv2.connectedComponentsWithStats(pixels.view(np.uint8))
+    areas = statistics[:, cv2.CC_STAT_AREA]
+    kept: Mask = pixels & (areas >= _MIN_PATCH * areas[1:].max(initial=0))[patches]
+    return kept
 
 
 def _shaft(

@@ -1,8 +1,13 @@
 """Instrument masks from a few clicks, for frames that no teacher can label yet.
 
 A clicks file has a row per instrument: `image`, `type`, `tip_x`, `tip_y`, and `points` on the
-instrument from its jaws backwards, as "x y x y ...". Without a tip, the dataset's own is used. A
-row without points says that the frame shows no instrument.
+instrument from its jaws backwards, as "x y x y ...". What a row needs depends on its frame:
+
+- With no labels: points, and a tip unless the dataset gives one.
+- With boxes: one point. A row without a tip says that the tip is out of view.
+- With a mask, or to leave the mask to a teacher: tips alone, and all that the frame shows.
+
+An empty row says that the frame shows no instrument, or, beside a mask, no tip.
 """
 
 import re
@@ -28,6 +33,17 @@ class ClickRow(Row, frozen=True):
     tip_y: float | None = None
     points: str = ""
 
+    @property
+    def tip(self) -> Floats | None:
+        if self.tip_x is None or self.tip_y is None:
+            return None
+        return np.array([self.tip_x, self.tip_y])
+
+    @property
+    def clicks(self) -> Floats:
+        """(n, 2)"""
+        return np.array(self.points.split(), float).reshape(-1, 2)
+
 
 def read_clicks(path: Path, records: Sequence[Record]) -> dict[str, list[ClickRow]]:
     clicks = defaultdict(list)
@@ -44,13 +60,12 @@ def read_clicks(path: Path, records: Sequence[Record]) -> dict[str, list[ClickRo
 def clicked_tools(record: Record, rows: Sequence[ClickRow], sam: Outliner) -> list[Tool]:
     image = record.image()
     rows = [row for row in rows if row.points]
-    clicks = [np.array(row.points.split(), float).reshape(-1, 2) for row in rows]
+    clicks = [row.clicks for row in rows]
     tools = []
     for row, points in zip(rows, clicks, strict=True):
-        if None in (row.tip_x, row.tip_y) and not record.tips:
+        if row.tip is None and not record.tips:
             raise UserError(f"{row.image}: neither its clicks nor tips.csv give a tip")
-        tip = np.array([row.tip_x, row.tip_y], float)
-        tip = record.tips[0].tip if np.isnan(tip).any() else tip
+        tip = record.tips[0].tip if row.tip is None else row.tip
         others = [other[len(other) // 2] for other in clicks if other is not points]
         pixels = _outline(sam, image, points, others)
         if len(points) > 3:  # a marker or a change of colour can end SAM's outline early

@@ -121,7 +121,8 @@ def without_spills(record: Record, probe_logits: Floats) -> Additions:
     near = np.ones((given.shape[1] // 64 * 2 + 1,) * 2, np.uint8)
     spoilt = cv2.dilate(spilt.view(np.uint8), near)
     limit = np.subtract(size_of(given), 1)
-    wrong = [t for t in record.tips if spoilt[tuple(np.clip(t.tip, 0, limit).astype(int)[::-1])]]
+    read_off = (row for row in record.tips if row.from_outline)
+    wrong = [t for t in read_off if spoilt[tuple(np.clip(t.tip, 0, limit).astype(int)[::-1])]]
     mask = np.where(spilt, np.uint8(IGNORE), given)
     for tip in (row.tip for row in wrong):  # the outline round a wrong tip is no better
         cv2.circle(mask, tip.astype(int).tolist(), len(near), IGNORE, -1)

@@ -23,6 +23,7 @@ from surg_perception.model.bundle import Bundle
 from surg_perception.model.outputs import INSTRUMENT_CHANNEL
 from surg_perception.model.weights import load_network
 from surg_perception.training.labelling import bag_interior
+from surg_perception.training.mask_tips import reaches
 from surg_perception.training.teaching.boxes import boxed_tools
 from surg_perception.training.teaching.clicks import ClickRow, clicked_tools
 from surg_perception.training.teaching.prediction import as_batch, network_input, on_frame
@@ -31,6 +32,7 @@ from surg_perception.training.teaching.writing import Additions, write_dataset
 
 GAUZE_BOXES_FILE = "gauze_boxes.csv"
 _POSSIBLE_LOGIT = -1.0
+_BOX_SLACK = 0.03  # of the frame's width, by which a box may fall short of its tip
 _HEAD_WIDTHS = 2.5  # a clicked instrument's head is taken as this many times its width long
 
 
@@ -64,14 +66,19 @@ def outline_dataset(
     def additions(record: Record) -> Additions:
         row, added = record.row, Additions()
         boxes = [box for box in record.boxes if box.type != NOT_AN_INSTRUMENT]
-        if row.instruments is None and row.image in clicks:
-            tools = clicked_tools(record, clicks[row.image], sam)
+        clicked = clicks.get(row.image, ())
+        tips_only = not any(click.points for click in clicked)
+        if clicked and tips_only and (row.instruments or clicked[0].tip is not None):
+            added.tips = [_tip_row(click.tip) for click in clicked if click.tip is not None]
+            added.cells["tips_complete"] = True
+        elif row.instruments is None and clicked and not boxes:
+            tools = clicked_tools(record, clicked, sam)
             added = _as_labels(record, tools, np.zeros(record.image().shape[:2], bool))
             added.boxes = [_head_box(row.image, tool) for tool in tools if tool.type]
         elif row.instruments is None and boxes:
             image = record.image()
             logits = instrument_logits(image)
-            tools = boxed_tools(image, boxes, logits > 0, sam)
+            tools = boxed_tools(image, boxes, logits > 0, sam, clicked)
             added = _as_labels(record, tools, _unexplained(record, boxes, tools, logits))
         if row.gauze is None and row.image in gauze_boxes:
             added.masks["gauze"] = _gauze_mask(record, gauze_boxes[row.image], sam)
@@ -87,10 +94,14 @@ def _as_labels(record: Record, tools: Sequence[Tool], unknown: Mask) -> Addition
     # Where two outlines overlap, the larger has more likely spilt.
     for value, tool in enumerate(sorted(tools, key=lambda tool: -tool.pixels.sum()), 1):
         mask[tool.pixels] = value
-    points = [tool.tip.round(1).tolist() for tool in tools if tool.tip is not None]
-    tips = [TipRow(image="", jaw_a_x=x, jaw_a_y=y, jaw_b_x=x, jaw_b_y=y) for x, y in points]
+    tips = [_tip_row(tool.tip, tool.tip_from_outline) for tool in tools if tool.tip is not None]
     cells = {"instruments_kind": "instances", "instruments_by": "model"}
     return Additions({"instruments": mask}, cells, tips=[] if record.tips else tips)
+
+
+def _tip_row(tip: Floats, from_outline: bool = False) -> TipRow:
+    x, y = tip.round(1).tolist()
+    return TipRow(image="", jaw_a_x=x, jaw_a_y=y, jaw_b_x=x, jaw_b_y=y, from_outline=from_outline)
 
 
 def _unexplained(
@@ -105,9 +116,10 @@ def _unexplained(
     kernel = np.ones((logits.shape[1] // 128 * 2 + 1,) * 2, np.uint8)
     unknown = cv2.dilate(cv2.morphologyEx(possible, cv2.MORPH_OPEN, kernel), kernel) > 0
     unknown &= ~bag_interior(record, size_of(logits))
-    tips = [tool.tip for tool in tools if tool.tip is not None]
+    # An outline that does not reach a tip has lost its jaws, or is of something else.
+    tips = [tool.tip for tool in tools if tool.tip is not None and reaches(tool.pixels, tool.tip)]
     for box in boxes:
-        if not any(box.x0 <= x <= box.x1 and box.y0 <= y <= box.y1 for x, y in tips):
+        if not any(box.holds(tip, _BOX_SLACK * logits.shape[1]) for tip in tips):
             unknown[box.window] = True
     return unknown
 

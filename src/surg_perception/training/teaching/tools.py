@@ -12,6 +12,7 @@ class Tool:
     pixels: Mask  # boolean, at the frame's size
     tip: Floats | None
     type: str | None = None
+    tip_from_outline: bool = False
 
 
 class Outliner(Protocol):

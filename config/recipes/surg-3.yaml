@@ -1,8 +1,9 @@
 # The second stage of the shipped model, on the teacher's labels: see scripts/retrain.
-based_on: surg-2-first.yaml
+based_on: surg-3-first.yaml
 steps: 3200
-learning_rate: 0.0009
-decay_share: 1
+learning_rate: 0.001
+encoder_rate: 0.3
+decay_share: 0.8
 seed: 4
 presumed_clear: 0
 photos: [scikit-image, opencv-doc]
