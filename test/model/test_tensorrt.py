@@ -26,9 +26,9 @@ class Built(BaseException):
 
 
 def test_torch_tensorrt_builds_an_engine_with_the_bindings_that_we_use(
-    backend, bundle, cpu_backend, monkeypatch
+    backend, bundle, monkeypatch
 ):
-    from surg_perception.model.backends.self_check import check_frames
+    from surg_perception.model.weights import load_network
 
     tensorrt = backend.tensorrt
     if not hasattr(tensorrt, "IRuntimeCache"):
@@ -46,11 +46,12 @@ def test_torch_tensorrt_builds_an_engine_with_the_bindings_that_we_use(
         backend.compile_engine(bundle, device="cpu")
     engine, bindings = built.value.args
 
-    picture, outputs = cpu_backend.analyse(*next(check_frames()))
+    images = torch.zeros(1, 3, *bundle.description.architecture.input_size[::-1])
+    with torch.no_grad():
+        tensors = images, *load_network(bundle)(images)
     names = [backend.INPUT_NAME, *backend.OUTPUT_NAMES]
-    shapes = [(3, *picture.shape[:2]), *(head.shape for head in outputs)]
     assert bindings == [
-        (name, (1, *shape), tensorrt.float16) for name, shape in zip(names, shapes, strict=True)
+        (name, tuple(t.shape), tensorrt.float16) for name, t in zip(names, tensors, strict=True)
     ]
     assert len(engine) > bundle.weights.stat().st_size / 2
 
