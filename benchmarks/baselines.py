@@ -67,11 +67,18 @@ def yolo(runtime: str, path: Path, size: Size) -> Segmenter:
     if runtime == "yolo-openvino":
         from surg_perception.model.backends.openvino_runtime import openvino
 
+        core = openvino.Core()
+        # It takes bytes in the request's own buffer, as our backend does.
+        steps = openvino.preprocess.PrePostProcessor(core.read_model(path))
+        steps.input().tensor().set_element_type(openvino.Type.u8)
+        steps.input().preprocess().convert_element_type(openvino.Type.f32).scale(255.0)
         settings = {"PERFORMANCE_HINT": "LATENCY", "ENABLE_HYPER_THREADING": True}
-        compiled = openvino.Core().compile_model(path, "CPU", settings)
+        request = core.compile_model(steps.build(), "CPU", settings).create_infer_request()
+        bgr_planes = list(request.get_input_tensor().data[0, ::-1])
 
-        def infer(images: Image) -> list[Image]:
-            return list(compiled(images).values())
+        def infer(image: Image) -> list[Image]:
+            cv2.split(cv2.resize(image, size), bgr_planes)
+            return list(request.infer().values())
     else:
         onnxruntime = import_onnxruntime()
 
@@ -81,11 +88,12 @@ def yolo(runtime: str, path: Path, size: Size) -> Segmenter:
         options.add_session_config_entry("session.force_spinning_stop", "1")
         session = onnxruntime.InferenceSession(path, options)
 
-        def infer(images: Image) -> list[Image]:
+        def infer(image: Image) -> list[Image]:
+            images = cv2.dnn.blobFromImage(image, 1 / 255, size, swapRB=True)
             return session.run(None, {session.get_inputs()[0].name: images})
 
     def run(image: Image) -> Mask:
-        (found,), (prototypes,) = infer(cv2.dnn.blobFromImage(image, 1 / 255, size, swapRB=True))
+        (found,), (prototypes,) = infer(image)
         best = np.argsort(found[4:-32].max(axis=0))[-_INSTRUMENTS:]
         masks = np.tensordot(found[-32:, best].T, prototypes, 1) > 0
         return cv2.resize(masks.sum(axis=0, dtype=np.uint8), size_of(image))

@@ -20,7 +20,7 @@ from surg_perception.model.outputs import Analysis
 
 
 class StoredAnswers:
-    """Runs the network once for each frame. What is left is the host's work beside a GPU."""
+    """Runs the network only once for each frame. What is left is the host's work beside a GPU."""
 
     def __init__(self, bundle: Bundle) -> None:
         self._backend = CpuBackend(bundle)
