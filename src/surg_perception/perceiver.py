@@ -7,8 +7,6 @@ import numbers
 from dataclasses import replace
 from pathlib import Path
 
-import cv2
-
 from surg_perception.arrays import Floats, Image, size_of
 from surg_perception.camera.clock import StreamClock
 from surg_perception.camera.field_of_view import FieldOfView, find_field_of_view, thumbnail
@@ -32,13 +30,12 @@ from surg_perception.result import FrameResult
 from surg_perception.robot.arms import Arms
 from surg_perception.smoke.meter import SmokeMeter
 from surg_perception.smoke.reading import NO_READING
-from surg_perception.view.classification import ViewFilter, view_probabilities
+from surg_perception.view.classification import ViewFilter, is_blank, view_probabilities
 from surg_perception.view.freeze import FreezeDetector
 from surg_perception.view.privacy import PrivacyGate
 from surg_perception.view.status import View
 
 _LOGGER = logging.getLogger(__name__)
-_BLANK_SPREAD = 2.0  # grey levels; even a white-out of smoke varies more
 _FIELD_PERIOD_S = 0.19  # black borders seldom move, and finding them costs 0.3 ms
 _NAMES_IN_BUNDLE = {"tip_score": "tip", "type_score": "type"}
 
@@ -59,7 +56,7 @@ class _Stream:
         self.gauze = GauzeTracker()
 
     def field_of_view(self, image: Image, crop: tuple[int, ...], time: float) -> FieldOfView:
-        """Kept while it stays much the same: a crop that flickered would make tips tremble."""
+        """Changes only if the borders clearly move: a crop that flickered would shake tips."""
         size = size_of(image)
         is_recent = 0 <= time - self._field_time < _FIELD_PERIOD_S
         if self.field is not None and self.field.frame_size == size and is_recent:
@@ -157,7 +154,7 @@ class Perceiver:
         stream.gauze.expire(time)
         try:
             return self._add_arms(self._perceive(frame, field, stream, time), frame)
-        except Exception as error:  # a GPU can fail in any way, and consumers must hear of it
+        except Exception as error:  # any failure, such as a GPU's, must become an unknown view
             if type(error) not in self._logged_failures:
                 self._logged_failures.add(type(error))
                 _LOGGER.exception("the model failed")
@@ -187,8 +184,7 @@ class Perceiver:
         is_still = frame.stamp is None
         analysis = self.loaded.backend.analyse(frame.image, field)
         picture, outputs = analysis.picture, analysis.outputs
-        small = thumbnail(picture)
-        if cv2.meanStdDev(small)[1].max() < _BLANK_SPREAD:
+        if is_blank(picture):
             return self._without_picture(frame, stream, time, View.NO_PICTURE)
         if not outputs.are_finite():
             raise FloatingPointError("its output is not finite")
@@ -197,6 +193,7 @@ class Perceiver:
         if view is View.NO_PICTURE:
             return self._without_picture(frame, stream, time, view)
 
+        small = thumbnail(picture)
         smoke = NO_READING
         if "smoke" in self.model.tasks:
             smoke = stream.smoke.update(outputs, small, view, None if is_still else time)

@@ -1,8 +1,10 @@
-"""From the network's view head to a `View`."""
+"""From the picture and the network's view head to a `View`."""
 
 import math
 
-from surg_perception.arrays import Floats
+import cv2
+
+from surg_perception.arrays import Floats, Image
 from surg_perception.model.outputs import VIEW_CLASSES
 from surg_perception.parameters.perception import Workspace
 from surg_perception.view.status import View
@@ -10,12 +12,19 @@ from surg_perception.view.status import View
 Probabilities = dict[View, float]
 
 _VIEWS = tuple(map(View, VIEW_CLASSES))
+_BLANK_SPREAD = 2.0  # grey levels; even a white-out of smoke varies more
 _SMOOTHING_S = 0.1
-_CERTAIN = 0.9  # a frame that is this surely unusable counts at once
+_CERTAIN = 0.9  # a frame that is unusable with this probability skips the smoothing
+
+
+def is_blank(picture: Image) -> bool:
+    """Whether it is one flat colour, as from a capture card without a signal."""
+    samples = cv2.resize(picture, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_NEAREST)
+    return bool(cv2.meanStdDev(samples)[1].max() < _BLANK_SPREAD)
 
 
 def view_probabilities(logits: Floats, workspace: Workspace) -> Probabilities:
-    """On a bench, a picture from outside a body is the usable one."""
+    """With `workspace` bench, out of body counts as OK."""
     values = logits.tolist()  # on four numbers, plain Python is faster than NumPy
     odds = [math.exp(value - max(values)) for value in values]
     probabilities = {view: odd / sum(odds) for view, odd in zip(_VIEWS, odds, strict=True)}
