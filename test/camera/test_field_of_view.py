@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from surg_perception.camera.field_of_view import FieldOfView, find_field_of_view
+from surg_perception.camera.field_of_view import FieldOfView, find_field_of_view, shrink
 
 
 @pytest.mark.parametrize("border", [0, 22])
@@ -17,6 +17,19 @@ def test_a_glint_in_the_dark_is_not_the_view():
     image = np.zeros((480, 640, 3), np.uint8)
     image[200:260, 300:360] = 255
     assert find_field_of_view(image).box == (0, 0, 640, 480)
+
+
+@pytest.mark.parametrize("height", [576, 1080, 2160, 4320])
+def test_shrinking_shifts_the_picture_by_half_a_row_at_most(height):
+    rows = np.arange(height, dtype=np.float32)[:, None].repeat(8, axis=1)
+    assert shrink(rows, (4, 256)).mean() == pytest.approx(rows.mean(), abs=0.51)
+
+
+@pytest.mark.parametrize("height", [1080, 2160])
+def test_interlaced_video_shrinks_without_moire(height):
+    fields = np.zeros((height, 8), np.uint8)
+    fields[::2] = 255
+    assert np.ptp(shrink(fields, (4, 256))) == 0
 
 
 def test_cell_centres_map_to_pixel_centres():

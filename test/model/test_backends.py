@@ -65,7 +65,8 @@ def test_a_backend_agrees_with_the_reference_at_any_size(name, bundle, network, 
         else backends.open_backend(bundle, name).backend
     )
     frames = []
-    for size, border in (((1600, 1061), 9), ((1800, 1080), 60), ((641, 361), 0), ((320, 180), 9)):
+    sizes = (1600, 1061), (1800, 1080), (2700, 2150), (641, 361), (320, 180)
+    for size, border in zip(sizes, (9, 60, 7, 0, 9), strict=True):
         image = cv2.resize(phantom.render(len(frames), 0.2).image, size)
         frame = cv2.copyMakeBorder(image, *[border] * 4, cv2.BORDER_REPLICATE)
         box = (border, border, border + size[0], border + size[1])

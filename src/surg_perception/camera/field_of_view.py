@@ -81,19 +81,26 @@ def _lit_span(probe: Mask, axis: int, length: int) -> tuple[int, int]:
 class Shrinking(NamedTuple):
     """How `shrink` samples a picture. The GPU backends follow the same plan."""
 
-    row_step: int  # 2 skips every other row: interlaced video would otherwise give moire
+    row_step: int  # 1 or even: reading both fields of interlaced video would give moire
     samples: int  # bilinear samples averaged along each side of a new pixel
+
+    @property
+    def first_row(self) -> int:
+        """The middle one of a step, so that the picture does not shift."""
+        return (self.row_step - 1) // 2
 
 
 def plan_shrinking(source: Size, size: Size) -> Shrinking:
     large = source[0] > 1.5 * size[0] or source[1] > 1.5 * size[1]
-    return Shrinking(2 if source[1] >= 4 * size[1] else 1, 2 if large else 1)
+    row_step = 2 * (source[1] // (4 * size[1]))  # leaves at least two rows for each new one
+    return Shrinking(row_step or 1, 2 if large else 1)
 
 
 def shrink(image: Image, size: Size) -> Image:
     """Resize without aliasing. Several times faster than INTER_AREA at a fractional ratio."""
-    row_step, samples = plan_shrinking(size_of(image), size)
-    sampled = cv2.resize(image[::row_step], (samples * size[0], samples * size[1]))
+    plan = plan_shrinking(size_of(image), size)
+    rows = image[plan.first_row :: plan.row_step]
+    sampled = cv2.resize(rows, (plan.samples * size[0], plan.samples * size[1]))
     return cv2.resize(sampled, size)
 
 

@@ -20,7 +20,7 @@ class FramePass:
     """Takes one buffer of bytes and returns one, so that each direction is a single transfer.
 
     The field of view is part of the input, so it can change without a new CUDA graph. Only the rows
-    that are sampled are packed: for a large frame, that halves the copy and the upload.
+    that are sampled are packed: for a large frame, that is half of them or fewer.
     """
 
     def __init__(
@@ -40,6 +40,7 @@ class FramePass:
     def pack(self, image: Image, field: FieldOfView, buffer: Mask) -> None:
         x0, y0, x1, y1 = field.box
         step = self._how.row_step
+        y0 += self._how.first_row
         rows = image[y0 % step :: step]  # the same rows that `shrink` takes of the crop
         top, bottom = y0 // step, y0 // step + len(range(y0, y1, step))
         height, width, _ = self._frame_shape
