@@ -23,7 +23,7 @@ function(install_program name module destination)
   install(PROGRAMS ${CMAKE_CURRENT_BINARY_DIR}/programs/${name} DESTINATION ${destination})
 endfunction()
 
-foreach(node perception smoke_evacuation insufflator_sim player tip_servo)
+foreach(node perception smoke_evacuation insufflator_sim player capture tip_servo)
   install_program(${node} ros.${node} lib/${PROJECT_NAME})
 endforeach()
 install_program(surg-perception cli.main bin)

@@ -88,7 +88,8 @@ def run(
         workspace=workspace or "",
     )
     if context.args and context.args[0] != "--ros-args":
-        raise typer.BadParameter(f"{context.args[0]} is no option; ROS's follow --ros-args")
+        name = context.args[0].partition(":")[0]  # the rest may hold a camera's password
+        raise typer.BadParameter(f"{name} is no option; ROS's follow --ros-args")
     raise typer.Exit(run_nodes(plan_nodes(options), context.args))
 
 

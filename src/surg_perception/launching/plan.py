@@ -5,19 +5,20 @@ The launch file imports this under the system's Python, so it needs the standard
 
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from surg_perception.errors import UserError
 from surg_perception.installation import config_folder
 from surg_perception.launching.discovery import local_discovery_environment
+from surg_perception.parameters.source import URL_VARIABLE, is_camera, public_name
 
 INSUFFLATORS = ("none", "sim", "external")
 _NAME = re.compile(r"/?([A-Za-z_]\w*(/[A-Za-z_]\w*)*)?", re.ASCII)
 _FAST_DDS_2_PROFILE = "FASTRTPS_DEFAULT_PROFILES_FILE"
 _FAST_DDS_3_PROFILE = "FASTDDS_DEFAULT_PROFILES_FILE"
 _FAST_DDS_2_RELEASES = ("humble", "iron", "jazzy")
-_ABOVE_ANY_FRAME = str(256 * 2**20)
+_MALLOC_THRESHOLD = str(256 * 2**20)  # above any frame, so that malloc reuses frame buffers
 
 ARGUMENTS = {
     "image": "The camera's topic. Its `compressed` sub-topic is used if it has no publisher.",
@@ -30,8 +31,8 @@ ARGUMENTS = {
     "model": "A model bundle's folder. Empty: the shipped model.",
     "backend": "auto, tensorrt, cuda or cpu. Empty: as the parameters say.",
     "workspace": "patient, or bench: no view is out of body, and no picture is hidden.",
-    "source": "A video, bag or frame folder to play as the camera, or `phantom`.",
-    "use_sim_time": "Follow /clock. With a source, the player keeps its stamps and sends /clock.",
+    "source": "A V4L2 device, an RTSP or HTTP URL, a video, bag or frame folder, or `phantom`.",
+    "use_sim_time": "Follow /clock. A recording then keeps its stamps, and sends /clock.",
     "insufflator": "none, sim or external.",
 }
 
@@ -66,8 +67,8 @@ class NodePlan:
 def large_frame_environment() -> dict[str, str]:
     """What a process needs to pass whole frames quickly, less what the user has set."""
     wanted = {
-        "MALLOC_MMAP_THRESHOLD_": _ABOVE_ANY_FRAME,
-        "MALLOC_TRIM_THRESHOLD_": _ABOVE_ANY_FRAME,
+        "MALLOC_MMAP_THRESHOLD_": _MALLOC_THRESHOLD,
+        "MALLOC_TRIM_THRESHOLD_": _MALLOC_THRESHOLD,
         "OPENBLAS_NUM_THREADS": "1",  # its idle threads spin on the network's cores
     }
     release = os.environ.get("ROS_DISTRO") or "jazzy"  # the pip install's wheels name none
@@ -112,7 +113,11 @@ def plan_nodes(options: Options) -> list[NodePlan]:
     ]
     if options.insufflator == "sim":
         nodes.append(node("insufflator_sim"))
-    if options.source:
+    if is_camera(options.source):
+        capture = node("capture", camera=True, source=public_name(options.source))
+        secret = {URL_VARIABLE: options.source}
+        nodes.append(replace(capture, environment=capture.environment | secret))
+    elif options.source:
         nodes.append(node("player", camera=True, source=options.source))
     return nodes
 
@@ -120,10 +125,14 @@ def plan_nodes(options: Options) -> list[NodePlan]:
 def check_options(options: Options) -> None:
     if options.insufflator not in INSUFFLATORS:
         raise UserError(f"insufflator must be none, sim or external, not {options.insufflator!r}")
-    if options.insufflator == "external" and (options.source or options.use_sim_time):
+    is_recording = bool(options.source) and not is_camera(options.source)
+    if options.insufflator == "external" and (is_recording or options.use_sim_time):
         raise UserError(
-            "a recording must not drive a real device: external refuses source and use_sim_time"
+            "a recording must not drive a real device: external takes only a camera as its source, "
+            "and refuses use_sim_time"
         )
+    if is_camera(options.image) or is_camera(options.right_image):
+        raise UserError("image names a ROS topic; give a device or a URL as source")
     for name in ("image", "right_image", "namespace"):
         if not _NAME.fullmatch(getattr(options, name)):
             raise UserError(f"{name} is not a valid ROS name: {getattr(options, name)!r}")

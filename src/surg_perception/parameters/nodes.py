@@ -1,5 +1,7 @@
 """Each node's parameters."""
 
+from surg_perception.parameters.capture import CaptureSettings
+from surg_perception.parameters.console import ConsoleSettings
 from surg_perception.parameters.evacuation import ControllerSettings
 from surg_perception.parameters.perception import PerceptionSettings
 from surg_perception.parameters.player import PlayerSettings
@@ -11,4 +13,6 @@ NODE_SETTINGS: dict[str, type[Settings]] = {
     "smoke_evacuation": ControllerSettings,
     "insufflator_sim": SimulatorSettings,
     "player": PlayerSettings,
+    "capture": CaptureSettings,
+    "console": ConsoleSettings,
 }

@@ -22,15 +22,18 @@ _REST_PER_COST = 20
 
 class ImageSender:
     def __init__(self, node: BaseNode[Any], topic: str) -> None:
-        self._node, self._publisher = node, node.publisher(IMAGE_TYPE, topic)
+        self._publisher = node.publisher(IMAGE_TYPE, topic)
         self._queue: Newest[Callable[[], Message]] = Newest(_QUEUE_LENGTH)
         self._closed = threading.Event()
-        self._thread = threading.Thread(target=self._work, daemon=True)
-        self._thread.start()
+        self._thread = node.start_thread(self._work)
+
+    @property
+    def has_subscribers(self) -> bool:
+        return bool(self._publisher.get_subscription_count())
 
     def send(self, make_message: Callable[[], Message]) -> None:
         """Never waits. A message that nobody subscribes to, or that is overtaken, is not made."""
-        if self._publisher.get_subscription_count():
+        if self.has_subscribers:
             self._queue.put(make_message)
 
     def close(self) -> None:
@@ -40,14 +43,11 @@ class ImageSender:
 
     def _work(self) -> None:
         was_costly = False
-        try:
-            while make_message := self._queue.take():
-                message, started = make_message(), time.thread_time()
-                self._publisher.publish(message)
-                cost = time.thread_time() - started
-                is_costly = cost > _MAX_CPU_S + _MAX_CPU_S_PER_BYTE * len(message.data)
-                if is_costly and was_costly:  # the first also pays for new buffers
-                    self._closed.wait(_REST_PER_COST * cost)
-                was_costly = is_costly
-        except Exception as error:
-            self._node.failure = error
+        while make_message := self._queue.take():
+            message, started = make_message(), time.thread_time()
+            self._publisher.publish(message)
+            cost = time.thread_time() - started
+            is_costly = cost > _MAX_CPU_S + _MAX_CPU_S_PER_BYTE * len(message.data)
+            if is_costly and was_costly:  # the first also pays for new buffers
+                self._closed.wait(_REST_PER_COST * cost)
+            was_costly = is_costly

@@ -2,30 +2,28 @@
 
 import threading
 import time
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import cv2
 from rclpy.duration import Duration
 from rclpy.time import Time
 from rosgraph_msgs.msg import Clock
-from std_msgs.msg import Empty, Float32, Header
+from std_msgs.msg import Empty, Float32
 
 from surg_perception.arrays import Image
-from surg_perception.camera.calibration import CameraInfo
 from surg_perception.errors import FrameError, UserError
-from surg_perception.messages import camera_info
-from surg_perception.messages.images import IMAGE_TYPE, Message, image_fields
+from surg_perception.messages.camera_info import is_rectified
+from surg_perception.messages.images import Message
 from surg_perception.parameters.player import PHANTOM, PlayerSettings
+from surg_perception.ros.camera_output import CameraOutput
 from surg_perception.ros.insufflator_sim import TRUE_SMOKE_TOPIC
 from surg_perception.ros.liveness import PLAYER_TOPIC
-from surg_perception.ros.runtime import BaseNode, make, run_node
+from surg_perception.ros.runtime import BaseNode, run_node
 from surg_perception.simulation.live_phantom import open_phantom
 from surg_perception.sources.opening import open_recording
 from surg_perception.sources.recording import RecordedFrame, Recording
 
-_SETTLE_S = 0.5  # for the other side to see the match too, and for the last frame's results
+_SETTLE_S = 0.5  # lets discovery finish before the first frame, and results follow the last
 _USUAL_GAP_S = 0.04
 _MAX_GAP_S = 3600.0  # a longer one is a jump of the recorder's clock, not a pause
 _MAX_LATENESS_S = 0.1  # a longer delay shifts the schedule, rather than cause a burst of frames
@@ -40,8 +38,7 @@ class PlayerNode(BaseNode[PlayerSettings]):
         for note in self._recording.notes:
             self.get_logger().info(note)
         self.create_publisher(Empty, PLAYER_TOPIC, 1)  # first, so that no frame can pass for live
-        self._cameras: dict[str, tuple[Any, Any]] = {}
-        self._images = self._camera("image_raw")[0]
+        self._output = CameraOutput(self, is_rectified(self._recording.topic))
         self._simulated_time = self.get_parameter("use_sim_time").value
         self._clock_publisher = (
             self.create_publisher(Clock, "/clock", 1) if self._simulated_time else None
@@ -50,8 +47,7 @@ class PlayerNode(BaseNode[PlayerSettings]):
         self._last_error: str | None = None
         self._stop = threading.Event()
         self.every(1.0, self._report)
-        self._thread = threading.Thread(target=self._play, daemon=True)
-        self._thread.start()
+        self._thread = self.start_thread(self._play)
 
     def close(self) -> None:
         self._stop.set()
@@ -70,19 +66,16 @@ class PlayerNode(BaseNode[PlayerSettings]):
         self._smoke_level = message.data
 
     def _play(self) -> None:
-        try:
-            while not self._images.get_subscription_count() and not self._stop.wait(0.05):
-                pass
-            self._stop.wait(_SETTLE_S)
+        while not self._output.images.get_subscription_count() and not self._stop.wait(0.05):
+            pass
+        self._stop.wait(_SETTLE_S)
+        self._play_once()
+        while self.settings.loop and not self._stop.is_set():
             self._play_once()
-            while self.settings.loop and not self._stop.is_set():
-                self._play_once()
-            self._report()
-            self._images.wait_for_all_acked(Duration(seconds=_SETTLE_S))
-            self._stop.wait(_SETTLE_S)
-            self.finished = True
-        except Exception as error:
-            self.failure = error
+        self._report()
+        self._output.images.wait_for_all_acked(Duration(seconds=_SETTLE_S))
+        self._stop.wait(_SETTLE_S)
+        self.finished = True
 
     def _play_once(self) -> None:
         due, last_stamp = time.monotonic(), None
@@ -105,37 +98,12 @@ class PlayerNode(BaseNode[PlayerSettings]):
             raise UserError(f"{self.settings.source} has no frame that can be read")
 
     def _send(self, frame: RecordedFrame, image: Image) -> None:
-        header = self.header(frame.frame_id)
+        stamp_ns = self.get_clock().now().nanoseconds
         if self._clock_publisher is not None:
-            header.stamp = Time(nanoseconds=max(frame.stamp_ns, 0)).to_msg()
-            self._clock_publisher.publish(Clock(clock=header.stamp))
-        if right := frame.right:
-            stamp = Time.from_msg(header.stamp).nanoseconds + right.stamp_ns - frame.stamp_ns
-            right_header = Header(
-                stamp=Time(nanoseconds=max(stamp, 0)).to_msg(), frame_id=right.frame_id
-            )
-            with suppress(FrameError):  # the left frame will say that it has no partner
-                self._publish("right/image_raw", right.decode(), right.info, right_header)
-        self._publish("image_raw", image, frame.info, header)
+            stamp_ns = max(frame.stamp_ns, 0)
+            self._clock_publisher.publish(Clock(clock=Time(nanoseconds=stamp_ns).to_msg()))
+        self._output.publish(frame, image, stamp_ns)
         self._sent += 1
-
-    def _camera(self, topic: str) -> tuple[Any, Any]:
-        if topic not in self._cameras:
-            info_topic = camera_info.info_topic(self.resolve_topic_name(topic))
-            publishers = (
-                self.publisher(IMAGE_TYPE, topic),
-                self.publisher(camera_info.TYPE, info_topic),
-            )
-            self._cameras[topic] = publishers
-        return self._cameras[topic]
-
-    def _publish(self, topic: str, image: Image, info: CameraInfo | None, header: Message) -> None:
-        images, infos = self._camera(topic)
-        if info is not None:
-            if camera_info.is_rectified(self._recording.topic):
-                info = info.without_distortion()  # the new topic's name no longer says so
-            infos.publish(camera_info.camera_info_message(info, header, make))
-        images.publish(make(IMAGE_TYPE, **image_fields(image, header)))
 
     def _report(self) -> None:
         values = {

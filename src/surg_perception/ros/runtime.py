@@ -3,6 +3,7 @@
 import importlib
 import signal
 import sys
+import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -83,6 +84,19 @@ class BaseNode(Node, Generic[_SettingsType]):
         """On the steady clock, which neither a paused bag nor a time server can stop."""
         self.create_timer(period, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
+    def start_thread(self, work: Callable[[], None]) -> threading.Thread:
+        """An exception in `work` ends the node, as one in a callback does."""
+
+        def run() -> None:
+            try:
+                work()
+            except Exception as error:
+                self.failure = error
+
+        thread = threading.Thread(target=run, daemon=True)
+        thread.start()
+        return thread
+
     def header(self, frame_id: str = "") -> Message:
         return Header(stamp=self.get_clock().now().to_msg(), frame_id=frame_id)
 
@@ -156,7 +170,7 @@ def _spin(node: BaseNode[Any]) -> None:
         while not node.finished and node.failure is None:
             executor.spin_once(timeout_sec=0.1)
     finally:
-        # Python restores the default handlers as it exits; a second Ctrl-C must not look a crash.
+        # Python restores the default handlers as it exits; ignore a second Ctrl-C meanwhile.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal.SIG_IGN)
         node.close()

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from surg_perception.errors import UserError
+from surg_perception.parameters.source import is_camera
 from surg_perception.sources.bag import Bag
 from surg_perception.sources.bag_files import bag_files
 from surg_perception.sources.recording import Recording
@@ -39,6 +40,8 @@ def open_recording(path: Path, topic: str | None = None, right: str | None = Non
 
 
 def _open_camera(path: Path, topic: str | None) -> tuple[Recording, Bag | None]:
+    if is_camera(str(path)):
+        raise UserError("that is a camera, not a recording; record it with `run --console`")
     path = path.expanduser()
     if not path.exists():
         raise UserError(f"no such recording: {path}")
