@@ -26,6 +26,7 @@ endfunction()
 foreach(node perception smoke_evacuation insufflator_sim player capture tip_servo)
   install_program(${node} ros.${node} lib/${PROJECT_NAME})
 endforeach()
+install_program(console console.live.main lib/${PROJECT_NAME})
 install_program(surg-perception cli.main bin)
 
 enable_testing()

@@ -1,6 +1,7 @@
-"""Perception and the smoke controller; on request, a player and a simulated insufflator."""
+"""Perception and the smoke controller; on request, a camera, a simulator and the console."""
 
 from dataclasses import asdict
+from functools import partial
 
 from launch.actions import DeclareLaunchArgument, EmitEvent, OpaqueFunction, RegisterEventHandler
 from launch.event_handlers import OnShutdown
@@ -11,7 +12,7 @@ from launch_ros.parameter_descriptions import ParameterValue
 
 from launch import Action, LaunchContext, LaunchDescription
 from surg_perception.errors import UserError
-from surg_perception.launching.plan import ARGUMENTS, Options, plan_nodes
+from surg_perception.launching.plan import ARGUMENTS, NodePlan, Options, plan_nodes
 
 
 class _Group:
@@ -21,9 +22,13 @@ class _Group:
         self.running: list[Node] = []
         self._first_exit: ProcessExited | None = None
 
-    def on_exit(self, event: ProcessExited, context: LaunchContext) -> list[EmitEvent]:
+    def on_exit(
+        self, plan: NodePlan, event: ProcessExited, context: LaunchContext
+    ) -> list[EmitEvent]:
         self.running.remove(event.action)
         if context.is_shutdown or self._first_exit is not None:
+            return []
+        if not plan.ends_the_others(event.returncode):
             return []
         self._first_exit = event
         stops = (ShutdownProcess(process_matcher=matches_action(node)) for node in self.running)
@@ -38,7 +43,7 @@ class _Group:
 
 def _nodes(context: LaunchContext) -> list[Action]:
     given = {name: context.launch_configurations[name] for name in ARGUMENTS}
-    given["use_sim_time"] = given["use_sim_time"].lower() == "true"
+    given |= {name: given[name].lower() == "true" for name in ("use_sim_time", "console")}
     group = _Group()
     group.running = [
         Node(
@@ -58,7 +63,7 @@ def _nodes(context: LaunchContext) -> list[Action]:
             remappings=node.remappings,
             additional_env=node.environment,
             output="screen",
-            on_exit=group.on_exit,
+            on_exit=partial(group.on_exit, node),
         )
         for node in plan_nodes(Options(**given))
     ]

@@ -56,6 +56,7 @@ def test_only_the_nodes_import_ros():
         "ros",
         "launching",
         "checks",
+        "console",
     }
 
 

@@ -1,6 +1,7 @@
 """Commands that start the nodes."""
 
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -16,7 +17,8 @@ from surg_perception.replay.episodes import describe
 
 def demo(
     recording: Annotated[
-        str, typer.Argument(help="A video, bag or frame folder.", show_default="the phantom")
+        str,
+        typer.Argument(help="A video, bag, frame folder or camera.", show_default="the phantom"),
     ] = "",
     out: Annotated[
         Path | None,
@@ -26,11 +28,16 @@ def demo(
     backend: Annotated[BackendChoice | None, typer.Option(help="What runs the network.")] = None,
     workspace: WorkspaceOption = None,
     params_file: Annotated[str, typer.Option(help=ARGUMENTS["params_file"])] = "",
+    console: Annotated[bool, typer.Option(help=ARGUMENTS["console"])] = True,
+    seconds: Annotated[
+        int | None,
+        typer.Option(min=10, max=3600, help="How long the phantom plays.", show_default="40"),
+    ] = None,
     servo: Annotated[
         bool, typer.Option(help="Drive a simulated, miscalibrated arm to points in the picture.")
     ] = False,
 ) -> None:
-    """Run the real nodes in closed loop, and leave an overlay video and a report."""
+    """Run the real nodes in closed loop, serve the console, and leave a video and a report."""
     from surg_perception.launching.demo import run_demo
 
     out = out or Path("out", time.strftime("demo-%Y%m%d-%H%M%S"))
@@ -46,7 +53,7 @@ def demo(
 
         print(run_servo_demo(options, out))
         return
-    report = run_demo(options, out)
+    report = run_demo(replace(options, console=console), out, seconds)
     answered, sent = report["frames_answered"], report["frames_sent"]
     print(f"backend: {report['backend']} ({report['backend_reason']})")
     rate = report["camera_rate_hz"]
@@ -70,6 +77,7 @@ def run(
     source: Annotated[str, typer.Option(help=ARGUMENTS["source"])] = "",
     use_sim_time: Annotated[bool, typer.Option(help=ARGUMENTS["use_sim_time"])] = False,
     insufflator: Annotated[str, typer.Option(help=ARGUMENTS["insufflator"])] = Options.insufflator,
+    console: Annotated[bool, typer.Option(help=ARGUMENTS["console"])] = False,
 ) -> None:
     """Start the launch file's nodes on live topics. `--ros-args ...` goes to every node."""
     options = Options(
@@ -85,6 +93,7 @@ def run(
         source=source,
         use_sim_time=use_sim_time,
         insufflator=insufflator,
+        console=console,
         workspace=workspace or "",
     )
     if context.args and context.args[0] != "--ros-args":

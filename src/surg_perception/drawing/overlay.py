@@ -13,8 +13,12 @@ from surg_perception.view.status import View
 
 Colour = tuple[int, int, int]
 GAUZE_COLOUR = (255, 235, 60)
-_TOOL_COLOURS = ((80, 255, 80), (255, 140, 70), (60, 230, 255), (255, 110, 230))  # none is tissue's
+_TOOL_COLOURS = ((80, 255, 80), (255, 140, 70), (60, 230, 255), (255, 110, 230))  # BGR; no reds
 _WHITE, _AMBER = (255, 255, 255), (40, 190, 255)
+
+
+def tool_colour(number: int) -> Colour:
+    return _TOOL_COLOURS[(number - 1) % len(_TOOL_COLOURS)]
 
 
 def draw_status(canvas: Image, view: View, smoke: Smoke) -> None:
@@ -56,7 +60,7 @@ def draw_gauze(canvas: Image, mask: Mask, pieces: Sequence[GauzePiece]) -> None:
 def draw_instruments(canvas: Image, mask: Mask, tools: Sequence[Instrument]) -> None:
     unit = _unit(canvas)
     for tool in tools:
-        colour = _TOOL_COLOURS[((tool.track_id or tool.label) - 1) % len(_TOOL_COLOURS)]
+        colour = tool_colour(tool.track_id or tool.label)
         tint(canvas, mask, tool.label, tool.box, colour)
         x, y = tool.tip or ((tool.box[0] + tool.box[2]) / 2, (tool.box[1] + tool.box[3]) / 2)
         if tool.tip:

@@ -3,6 +3,7 @@
 import json
 import os
 import statistics
+import sys
 import tempfile
 import time
 from contextlib import closing
@@ -22,7 +23,7 @@ from surg_perception.errors import UserError
 from surg_perception.files import require_empty_folder
 from surg_perception.launching.isolation import private_domain
 from surg_perception.launching.plan import NodePlan, Options, large_frame_environment, plan_nodes
-from surg_perception.launching.session import running, start_node
+from surg_perception.launching.session import running
 from surg_perception.messages.images import Message, decode_image, seconds
 from surg_perception.parameters.player import PHANTOM
 from surg_perception.replay.episodes import Episodes
@@ -30,7 +31,7 @@ from surg_perception.ros.runtime import tool_node
 from surg_perception.sources.video_writer import VideoWriter
 
 REPORT_VERSION = 1
-_BURNS_S = [6.0]
+_FIRST_BURN_S, _BURN_PERIOD_S = 6, 40
 
 
 class _Watcher:
@@ -64,7 +65,10 @@ class _Watcher:
         self._pressures.append(message.pressure_mmhg)
 
     def _on_diagnostics(self, message: Message) -> None:
-        self._diagnostics |= {pair.key: pair.value for s in message.status for pair in s.values}
+        values = {pair.key: pair.value for status in message.status for pair in status.values}
+        if "url" in values and "url" not in self._diagnostics:
+            self._progress.write(f"watch it at {values['url']}", sys.stderr)
+        self._diagnostics |= values
         self._progress.total = int(self._diagnostics.get("frames") or 0) or None
 
     def _on_overlay(self, message: Message) -> None:
@@ -102,13 +106,17 @@ class _Watcher:
         }
 
 
-def _with_burn(node: NodePlan) -> NodePlan:
-    if node.executable != "insufflator_sim":
-        return node
-    return replace(node, parameters=node.parameters | {"burns_s": _BURNS_S})
+def _for_demo(node: NodePlan, out: Path, phantom_s: int | None) -> NodePlan:
+    burns_s = range(_FIRST_BURN_S, phantom_s or _BURN_PERIOD_S, _BURN_PERIOD_S)
+    parameters: dict[str, dict[str, object]] = {
+        "insufflator_sim": {"burns_s": [float(start) for start in burns_s]},
+        "player": {"phantom_s": float(phantom_s)} if phantom_s else {},
+        "console": {"console_recordings": str(out)},
+    }
+    return replace(node, parameters=node.parameters | parameters.get(node.executable, {}))
 
 
-def run_demo(options: Options, out: Path) -> dict[str, Any]:
+def run_demo(options: Options, out: Path, phantom_s: int | None = None) -> dict[str, Any]:
     """Returns the report, which is also left in `out`."""
     require_empty_folder(out)
     cv2.setNumThreads(0)
@@ -117,7 +125,7 @@ def run_demo(options: Options, out: Path) -> dict[str, Any]:
         options, namespace=namespace, insufflator="sim", source=options.source or PHANTOM
     )
     with private_domain(), tempfile.TemporaryFile("w+") as log:
-        *nodes, player = [_with_burn(node) for node in plan_nodes(options)]
+        *nodes, source = [_for_demo(node, out, phantom_s) for node in plan_nodes(options)]
         os.environ |= large_frame_environment()
         with (
             running(nodes, log=log) as session,
@@ -128,7 +136,7 @@ def run_demo(options: Options, out: Path) -> dict[str, Any]:
             while (status := session.exit_status()) is None:
                 executor.spin_once(timeout_sec=0.1)
                 if watcher.hears_perception and len(session.processes) == len(nodes):
-                    session.processes.append(start_node(player, log=log))
+                    session.start(source)
         if status:
             log.seek(0)
             lines = log.read().splitlines()

@@ -14,6 +14,7 @@ from surg_perception.launching.discovery import local_discovery_environment
 from surg_perception.parameters.source import URL_VARIABLE, is_camera, public_name
 
 INSUFFLATORS = ("none", "sim", "external")
+_USER_ERROR = 2  # a node's exit status
 _NAME = re.compile(r"/?([A-Za-z_]\w*(/[A-Za-z_]\w*)*)?", re.ASCII)
 _FAST_DDS_2_PROFILE = "FASTRTPS_DEFAULT_PROFILES_FILE"
 _FAST_DDS_3_PROFILE = "FASTDDS_DEFAULT_PROFILES_FILE"
@@ -34,6 +35,7 @@ ARGUMENTS = {
     "source": "A V4L2 device, an RTSP or HTTP URL, a video, bag or frame folder, or `phantom`.",
     "use_sim_time": "Follow /clock. A recording then keeps its stamps, and sends /clock.",
     "insufflator": "none, sim or external.",
+    "console": "Serve the live page, on loopback.",
 }
 
 
@@ -52,6 +54,7 @@ class Options:
     source: str = ""
     use_sim_time: bool = False
     insufflator: str = "none"
+    console: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,15 @@ class NodePlan:
     parameters: dict[str, object]  # these win over the files
     remappings: list[tuple[str, str]] = field(default_factory=list)
     environment: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def module(self) -> str:
+        name = "console.live.main" if self.executable == "console" else f"ros.{self.executable}"
+        return f"surg_perception.{name}"
+
+    def ends_the_others(self, exit_status: int) -> bool:
+        """Any node's end does, except the console's, unless that refused to start."""
+        return self.executable != "console" or exit_status == _USER_ERROR
 
 
 def large_frame_environment() -> dict[str, str]:
@@ -113,6 +125,8 @@ def plan_nodes(options: Options) -> list[NodePlan]:
     ]
     if options.insufflator == "sim":
         nodes.append(node("insufflator_sim"))
+    if options.console:
+        nodes.append(replace(node("console"), environment=large_frame_environment()))
     if is_camera(options.source):
         capture = node("capture", camera=True, source=public_name(options.source))
         secret = {URL_VARIABLE: options.source}

@@ -22,7 +22,7 @@ _PR_SET_PDEATHSIG = 1
 def start_node(
     node: NodePlan, ros_arguments: Sequence[str] = (), log: IO[str] | None = None
 ) -> subprocess.Popen[bytes]:
-    command = [sys.executable, "-m", f"surg_perception.ros.{node.executable}", "--ros-args"]
+    command = [sys.executable, "-m", node.module, "--ros-args"]
     if node.namespace:
         command += ["-r", f"__ns:=/{node.namespace.strip('/')}"]
     for name, target in node.remappings:
@@ -55,15 +55,25 @@ def stop_nodes(processes: Sequence[subprocess.Popen[bytes]]) -> None:
 
 
 class Session:
-    """Lasts until Ctrl-C, or until a node ends."""
+    """Lasts until Ctrl-C, or until a node ends that the others need."""
 
-    def __init__(self) -> None:
+    def __init__(self, ros_arguments: Sequence[str], log: IO[str] | None) -> None:
         self.processes: list[subprocess.Popen[bytes]] = []
         self.interrupted = threading.Event()
+        self._plans: list[NodePlan] = []
+        self._ros_arguments, self._log = ros_arguments, log
+
+    def start(self, node: NodePlan) -> None:
+        self.processes.append(start_node(node, self._ros_arguments, self._log))
+        self._plans.append(node)
 
     def exit_status(self) -> int | None:
         """None while it lasts."""
-        ended = [status for process in self.processes if (status := process.poll()) is not None]
+        ended = [
+            status
+            for plan, process in zip(self._plans, self.processes, strict=True)
+            if (status := process.poll()) is not None and plan.ends_the_others(status)
+        ]
         if ended:
             return max(abs(status) for status in ended)
         return 0 if self.interrupted.is_set() else None
@@ -73,13 +83,14 @@ class Session:
 def running(
     nodes: Sequence[NodePlan], ros_arguments: Sequence[str] = (), log: IO[str] | None = None
 ) -> Iterator[Session]:
-    session = Session()
+    session = Session(ros_arguments, log)
     handlers = {
         number: signal.signal(number, lambda *_: session.interrupted.set())
         for number in (signal.SIGINT, signal.SIGTERM)
     }
     try:
-        session.processes.extend(start_node(node, ros_arguments, log) for node in nodes)
+        for node in nodes:
+            session.start(node)
         yield session
     finally:
         stop_nodes(session.processes)

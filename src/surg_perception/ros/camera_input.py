@@ -51,9 +51,8 @@ class CameraInput:
         link = self._published(self.topic) or self._published(f"{self.topic}/compressed")
         if link == self._link:
             return
-        if self._subscription is not None:
-            self._node.destroy_subscription(self._subscription)
-        self._link, self._subscription = link, None
+        self.close()
+        self._link = link
         if link is not None:
             qos = QoSProfile(depth=_QUEUE_DEPTH)
             if not link.reliable:
@@ -63,6 +62,11 @@ class CameraInput:
             self._subscription = self._node.create_subscription(
                 message_class(link.type), link.topic, self._on_frame, qos
             )
+
+    def close(self) -> None:
+        if self._subscription is not None:
+            self._node.destroy_subscription(self._subscription)
+        self._link = self._subscription = None
 
     def _published(self, topic: str) -> _Link | None:
         cameras = [

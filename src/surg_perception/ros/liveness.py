@@ -10,7 +10,7 @@ from surg_perception.ros.runtime import BaseNode
 PLAYER_TOPIC = "/surg_perception/playing"  # `player` advertises it, under whatever name it runs
 _BAG_PLAYER_TYPE = "rosbag2_interfaces/msg/ReadSplitEvent"  # and `ros2 bag play` this type
 _UNKNOWN_NODE = "_NODE_NAME_UNKNOWN_"  # until discovery has caught up
-_MAX_STAMP_ERROR_S = 2.0
+MAX_STAMP_ERROR_S = 2.0
 _NodeName = tuple[str, str]  # name, namespace
 
 
@@ -47,9 +47,9 @@ class Liveness:
         if self._simulated_time:
             return "the clock is simulated"
         # A player's last frames outlive it, until their stamps give them away.
-        if self._played or monotonic() - self._last_played <= _MAX_STAMP_ERROR_S:
+        if self._played or monotonic() - self._last_played <= MAX_STAMP_ERROR_S:
             return "a player sends the pictures"
-        if not abs(self._node.age(header)) <= _MAX_STAMP_ERROR_S:
+        if not abs(self._node.age(header)) <= MAX_STAMP_ERROR_S:
             return "the stamps are not of the present"
         return ""
 

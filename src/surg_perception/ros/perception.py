@@ -15,6 +15,7 @@ from surg_perception.perceiver import Perceiver
 from surg_perception.result import FrameResult
 from surg_perception.ros.arm_outputs import ArmOutput
 from surg_perception.ros.frame_input import FrameInput
+from surg_perception.ros.gated_output import GatedOutput
 from surg_perception.ros.gauze_outputs import GauzeOutputs
 from surg_perception.ros.health import Health, Problem
 from surg_perception.ros.liveness import Liveness
@@ -36,26 +37,28 @@ class PerceptionNode(BaseNode[PerceptionSettings]):
             f"model {perceiver.model.name}, backend {loaded.backend_name} ({loaded.backend_reason})"
         )
         self.set_parameters([Parameter(n, value=v) for n, v in perceiver.thresholds.items()])
-        self.add_on_set_parameters_callback(self._set_thresholds)
+        self._initial_thresholds = perceiver.thresholds
 
         self._processing = threading.Lock()
         self._health = Health()
         self._input = FrameInput(self, self.settings.stereo_tolerance_s)
         self._liveness = Liveness(self, self._input.left.topic)
         self._outputs = ResultOutputs(self, perceiver, self._liveness)
-        self._poses = PoseOutputs(self) if "instruments" in perceiver.tasks else None
+        self._gated = GatedOutput(self, self.settings.stereo_tolerance_s)
+        self._poses = PoseOutputs(self, self._report) if "instruments" in perceiver.tasks else None
         self._arms = [ArmOutput(self, perceiver.arms, name) for name in self.settings.arms]
         if "gauze" in perceiver.tasks:
             GauzeOutputs(self, perceiver.gauze_history, self._processing)
-        self.every(0.2, self._watch)
+        self.add_on_set_parameters_callback(self._set_thresholds)
+        self.every(0.2, self._check_for_silence)
         self.every(1.0, self._report)
-        self._worker = threading.Thread(target=self._work, daemon=True)
-        self._worker.start()
+        self._worker = self.start_thread(self._work)
 
     def close(self) -> None:
         self._input.close()
         self._worker.join(timeout=1.0)
         self._outputs.close()
+        self._gated.close()
         self._report()
 
     def _set_thresholds(self, parameters: list[Parameter]) -> Message:
@@ -66,14 +69,12 @@ class PerceptionNode(BaseNode[PerceptionSettings]):
             self._perceiver.set_thresholds(**given)
         except UserError as error:
             return SetParametersResult(successful=False, reason=str(error))
+        self._report()  # so that every console shows the change at once
         return SetParametersResult(successful=True)
 
     def _work(self) -> None:
-        try:
-            for message, stamp in self._input.messages():
-                self._answer(message, stamp)
-        except Exception as error:
-            self.failure = error
+        for message, stamp in self._input.messages():
+            self._answer(message, stamp)
 
     def _answer(self, message: Message, stamp: float) -> None:
         started = time.monotonic()
@@ -83,24 +84,25 @@ class PerceptionNode(BaseNode[PerceptionSettings]):
                 result = self._perceiver.process_frame(frame)
         except FrameError as error:
             self._health.malformed += 1
-            self._complain(Problem(f"skipped a frame: {error}", is_error=False))
+            self._warn(Problem(f"skipped a frame: {error}", is_error=False))
             return
         if result.error:
-            self._complain(Problem(f"the model failed: {result.error}", is_error=True))
+            self._warn(Problem(f"the model failed: {result.error}", is_error=True))
         if self._poses:
             self._poses.publish(result, message.header)
         self._outputs.publish(result, message.header)
         self._health.note_answer(frame, result, started)
         self._outputs.publish_overlay(result, message.header, frame.image)
+        self._gated.publish(frame, result, message.header)
 
-    def _complain(self, problem: Problem) -> None:
+    def _warn(self, problem: Problem) -> None:
         self._health.note_problem(problem)
         self.get_logger().warning(problem.text, throttle_duration_sec=5.0)
 
     def _is_silent(self, since: float) -> bool:
         return time.monotonic() - since > self.settings.camera_timeout_s
 
-    def _watch(self) -> None:
+    def _check_for_silence(self) -> None:
         """Without answers, says so on the topics on which silence could pass for "clear"."""
         self._input.refresh()
         self._liveness.refresh()  # before any frame of a new camera can be taken
@@ -118,7 +120,7 @@ class PerceptionNode(BaseNode[PerceptionSettings]):
         problem = self._health.problem(
             camera if self._is_silent(self._input.last_arrival) else None
         )
-        values = {
+        values: dict[str, object] = {
             "model": loaded.description.name,
             "backend": loaded.backend_name,
             "backend_reason": loaded.backend_reason,
@@ -126,7 +128,11 @@ class PerceptionNode(BaseNode[PerceptionSettings]):
             "received": self._input.received,
             "dropped": self._input.dropped,
             "target": self._poses.target_id if self._poses else 0,
+            "tasks": ",".join(sorted(self._perceiver.tasks)),
+            "arms": ",".join(self.settings.arms),
         }
+        values |= self._perceiver.thresholds
+        values |= {f"initial_{name}": value for name, value in self._initial_thresholds.items()}
         values |= {arm.name: arm.status for arm in self._arms}
         text, is_error = problem or ("; ".join(a.problem for a in self._arms if a.problem), False)
         self.diagnose(text, values | self._health.values(), is_error)

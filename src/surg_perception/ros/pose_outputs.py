@@ -1,5 +1,6 @@
 """Poses for robots and viewers: the chosen target, TF frames and RViz markers."""
 
+from collections.abc import Callable
 from importlib.util import find_spec
 from typing import Any
 
@@ -22,8 +23,9 @@ _MARKER_LIFE = Duration(seconds=0.3).to_msg()
 
 
 class PoseOutputs:
-    def __init__(self, node: BaseNode[Any]) -> None:
+    def __init__(self, node: BaseNode[Any], on_target_set: Callable[[], None]) -> None:
         self.target_id = 0
+        self._on_target_set = on_target_set
         self._target_arm, self._arms = "", node.settings.arms
         self._tracked: set[int] = set()
         self._prefix = f"{node.get_namespace()}/".lstrip("/")
@@ -55,19 +57,23 @@ class PoseOutputs:
             self._markers.publish(MarkerArray(markers=[clear, *markers]))
 
     def _set_target(self, request: Message, response: Message) -> Message:
-        self._target_arm = request.arm if request.arm in self._arms and not request.track_id else ""
+        # A refused choice clears the target: a robot must not go on following the previous tool.
+        self._target_arm, self.target_id = "", 0
         if request.arm:
-            self.target_id, response.success = 0, bool(self._target_arm)
-            if not response.success:
+            response.success = request.arm in self._arms and not request.track_id
+            if response.success:
+                self._target_arm = request.arm
+            else:
                 known = ", ".join(self._arms) or "none"
                 response.message = f"give an arm of the parameter arms ({known}), and no track_id"
-            return response
-        response.success = request.track_id in {0, *self._tracked}
-        # A refused choice must not leave a robot following the tool that it was asked to leave.
-        self.target_id = request.track_id if response.success else 0
-        if not response.success:
-            known = ", ".join(map(str, sorted(self._tracked))) or "none"
-            response.message = f"there is no track {request.track_id}; tracks: {known}"
+        else:
+            response.success = request.track_id in {0, *self._tracked}
+            if response.success:
+                self.target_id = request.track_id
+            else:
+                known = ", ".join(map(str, sorted(self._tracked))) or "none"
+                response.message = f"there is no track {request.track_id}; tracks: {known}"
+        self._on_target_set()
         return response
 
     def _transform(self, header: Message, name: str, pose: Pose) -> Message:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
+from typing import Any, TypeAlias
 
 import av
 from av.container import InputContainer
@@ -38,6 +39,7 @@ _REFUSALS: dict[type[Exception], str] = {
     av.error.FileNotFoundError: "there is no such device",
     av.error.PermissionError: "permission denied; is your user in the group `video`?",
 }
+_Packet: TypeAlias = "av.Packet[Any]"
 _Picture = tuple[float | None, Callable[[], Image]]  # its stream time, if any, and its pixels
 
 
@@ -95,18 +97,18 @@ def _live_stream(container: InputContainer) -> av.VideoStream:
     return container.streams.video[0]
 
 
-def _copied(packet: av.Packet) -> av.Packet:
+def _copied(packet: _Packet) -> _Packet:
     """A device's packets point into its driver's buffers, which are unmapped when it closes."""
-    copy = av.Packet(packet.size)
-    copy.update(packet)
+    copy: _Packet = av.Packet(packet.size)
+    copy.update(bytes(packet))
     copy.pts, copy.dts, copy.is_corrupt = packet.pts, packet.dts, packet.is_corrupt
     return copy
 
 
-def _pictures(stream: av.VideoStream, packets: Iterator[av.Packet]) -> Iterator[_Picture]:
+def _pictures(stream: av.VideoStream, packets: Iterator[_Packet]) -> Iterator[_Picture]:
     depth, kind = BitDepth(), stream.container.format
     stream.codec_context.thread_count = 1  # more would delay frames, and leave damage unflagged
-    has_stamps = not kind.flags & Flags.no_timestamps.value and kind.name != "jpeg_pipe"
+    has_stamps = Flags.no_timestamps not in Flags(kind.flags) and kind.name != "jpeg_pipe"
 
     def seconds(pts: int | None) -> float | None:
         return float(pts * (stream.time_base or 0)) if has_stamps and pts is not None else None

@@ -1,0 +1,1 @@
+"""The live console: a node that serves one page."""

@@ -1,0 +1,79 @@
+"""The two WebSockets that feed a page: the state, and the pictures.
+
+Each answers one request with one message. A slow page so gets fewer answers, never older ones, and
+a frozen page gets none.
+"""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import suppress
+
+from aiohttp import web
+
+from surg_perception.console.live.node import ConsoleNode
+from surg_perception.console.live.readings import Json
+
+_MAX_WAIT_S = 1.0  # for a picture; an empty answer then shows whether the page is still there
+
+
+class Feeds:
+    def __init__(self, node: ConsoleNode) -> None:
+        self._node = node
+        self._new_overlay = asyncio.Event()
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.get("/state", self.state),
+            web.get("/pictures", self.pictures),
+            web.get("/gauze/{key}.jpg", self.thumbnail),
+        ]
+
+    async def follow_overlays(self, _: web.Application) -> AsyncIterator[None]:
+        loop = asyncio.get_running_loop()
+        self._node.on_overlay = lambda: loop.call_soon_threadsafe(self._new_overlay.set)
+        yield
+        self._node.on_overlay = lambda: None
+
+    async def state(self, request: web.Request) -> web.WebSocketResponse:
+        socket, charted_until = web.WebSocketResponse(compress=False), 0.0
+        await socket.prepare(request)
+        with suppress(ConnectionError):
+            async for _ in socket:
+                self._node.last_request = now = time.monotonic()
+                history = self._node.readings.history(after=charted_until)
+                charted_until = history[-1][0] or 0 if history else charted_until
+                await socket.send_json(self._state() | {"now": now, "history": history})
+        return socket
+
+    async def pictures(self, request: web.Request) -> web.WebSocketResponse:
+        socket, pictures, sent = web.WebSocketResponse(compress=False), self._node.pictures, None
+        await socket.prepare(request)
+        with suppress(ConnectionError):
+            async for _ in socket:
+                asked = time.monotonic()
+                if pictures.newest is sent:
+                    self._new_overlay.clear()
+                    with suppress(asyncio.TimeoutError):
+                        await asyncio.wait_for(self._new_overlay.wait(), _MAX_WAIT_S)
+                overlay, packet = pictures.newest, b""
+                if overlay is not None and overlay is not sent:
+                    packet = await asyncio.to_thread(pictures.packet, overlay, asked)
+                sent = overlay
+                await socket.send_bytes(packet)
+        return socket
+
+    async def thumbnail(self, request: web.Request) -> web.Response:
+        jpeg = self._node.gauze.thumbnail(request.match_info["key"])
+        if jpeg is None:
+            raise web.HTTPNotFound
+        return web.Response(body=jpeg, content_type="image/jpeg")
+
+    def _state(self) -> Json:
+        node = self._node
+        return node.readings.to_json() | {
+            "console_id": node.sender_id,
+            "name": node.get_namespace().strip("/"),
+            "gauze": node.gauze.to_json(),
+            "recording": node.recorder and node.recorder.to_json(),
+        }

@@ -1,0 +1,119 @@
+"""The console's node. Its executor only stores messages, so that a Stop never waits for it."""
+
+import math
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from diagnostic_msgs.msg import DiagnosticArray
+
+from surg_perception.console.live.gauze import GauzeBoard
+from surg_perception.console.live.pictures import Overlay, Pictures
+from surg_perception.console.live.readings import HISTORY_PERIOD_S, Readings
+from surg_perception.console.live.recorder import Recorder
+from surg_perception.console.live.subscriptions import Subscriptions, Topics
+from surg_perception.messages import camera_info, gauze_history
+from surg_perception.messages.arms import POSE_TYPE, kinematics_topic
+from surg_perception.messages.images import IMAGE_TYPE, Message
+from surg_perception.messages.results import TOPICS
+from surg_perception.parameters.console import ConsoleSettings
+from surg_perception.ros.gated_output import CAMERA_TOPICS, GATED
+from surg_perception.ros.liveness import MAX_STAMP_ERROR_S
+from surg_perception.ros.runtime import BaseNode
+
+_FRAME_TYPES = {topic.name: topic.type for topic in TOPICS if topic.type != IMAGE_TYPE}
+_TYPES = _FRAME_TYPES | {
+    "insufflator/state": "surg_msgs/msg/InsufflatorState",
+    "insufflator/status": "surg_msgs/msg/EvacuationStatus",
+    "insufflator/command": "surg_msgs/msg/InsufflatorCommand",
+}
+_CHARTED = ("smoke/level", "insufflator/state")
+_SHOWN = ("camera/source", "view/status", "instruments/tips", "insufflator/status")
+_WATCHED_FOR_S = 3.0  # after a page's last request
+
+
+class ConsoleNode(BaseNode[ConsoleSettings]):
+    def __init__(self) -> None:
+        super().__init__("console", ConsoleSettings)
+        self.readings, self.pictures, self.gauze = Readings(), Pictures(), GauzeBoard()
+        self.recorder: Recorder | None = None
+        self.recordings = Path(self.settings.console_recordings).expanduser().absolute()
+        self.last_request = -math.inf
+        self.on_overlay: Callable[[], object] = lambda: None
+        self._prefix = self.get_namespace().rstrip("/") + "/"
+        self._shown, self._recorded = Subscriptions(self), Subscriptions(self, raw=True)
+        self.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 20)
+        self.every(0.1, self._subscribe)
+        self.every(HISTORY_PERIOD_S, self.readings.sample)
+
+    def close(self) -> None:
+        if self.recorder:
+            self.recorder.close()
+
+    def _subscribe(self) -> None:
+        is_watched = time.monotonic() - self.last_request < _WATCHED_FOR_S
+        self._shown.keep(self._shown_topics(is_watched))
+        is_recording = self.recorder is not None and self.recorder.is_active
+        self._recorded.keep(self._recorded_topics() if is_recording else {})
+        if not is_watched:
+            self.pictures.newest = None
+
+    def _shown_topics(self, is_watched: bool) -> Topics:
+        names = _CHARTED + _SHOWN if is_watched else _CHARTED
+        topics: Topics = {name: (_TYPES[name], partial(self._store, name)) for name in names}
+        if not is_watched:
+            return topics
+        return {
+            **topics,
+            "instruments/detections": (_TYPES["instruments/detections"], self._on_detections),
+            "instruments/mask": (IMAGE_TYPE, self.pictures.put_mask),
+            "overlay": (IMAGE_TYPE, self._on_overlay),
+            gauze_history.TOPIC: (gauze_history.TYPE, self.gauze.put_history),
+        }
+
+    def _recorded_topics(self) -> Topics:
+        """All but the camera goes under /recorded, where playing the bag can move nothing."""
+        arms = filter(None, self.readings.diagnostics("perception").get("arms", "").split(","))
+        types = _TYPES | {kinematics_topic(arm): POSE_TYPE for arm in arms}
+        topics = {
+            topic: (kind, partial(self._record, f"/recorded/{topic.lstrip('/')}", kind))
+            for topic, kind in types.items()
+        }
+        for image in CAMERA_TOPICS:
+            info, kind = camera_info.info_topic(image), camera_info.TYPE
+            topics[f"{GATED}/{image}"] = IMAGE_TYPE, partial(self._record_picture, f"/{image}")
+            topics[f"{GATED}/{info}"] = kind, partial(self._record, f"/{info}", kind)
+        return topics
+
+    def _delay_s(self, header: Message) -> float:
+        """A message's age on arrival, or 0 if its stamp is not of our clock, as a bag's is not.
+
+        The page then says that the pictures are not live.
+        """
+        age = self.age(header)
+        return age if 0 < age <= MAX_STAMP_ERROR_S else 0.0
+
+    def _store(self, topic: str, message: Message) -> None:
+        self.readings.put(topic, message, self._delay_s(message.header))
+
+    def _on_detections(self, message: Message) -> None:
+        self._store("instruments/detections", message)
+        self.pictures.put_detections(message)
+
+    def _on_overlay(self, message: Message) -> None:
+        self.pictures.newest = Overlay(message, time.monotonic() - self._delay_s(message.header))
+        self.on_overlay()
+
+    def _on_diagnostics(self, message: Message) -> None:
+        for status in message.status:
+            if status.name in (f"{self._prefix}perception", f"{self._prefix}capture"):
+                self.readings.put(status.name.removeprefix(self._prefix), status)
+
+    def _record(self, topic: str, message_type: str, serialized: bytes) -> None:
+        if self.recorder:
+            self.recorder.add(topic, message_type, serialized)
+
+    def _record_picture(self, topic: str, image: Message) -> None:
+        if self.recorder:
+            self.recorder.add_picture(topic, image)
