@@ -18,7 +18,6 @@ online_teacher: false
 photos: [scikit-image]
 coarse_sources: [roboflow-lap, roboflow-robotic]
 clear_sources: [endovis15-robotic]  # ex vivo, without cautery
-gauze_free_sources: [cholec80-clips, desmoke-lap, intermountain, m2cai16]  # seen on contact sheets
 bench_sources: [berkeley, cmu-dvrk, imperial-recode, jhu-srt-pad, ucsd-tracking]
 ex_vivo_sources: [imperial-rai, jhu-srt, superdeep]
 unlabelled_view: ok

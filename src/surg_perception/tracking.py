@@ -2,7 +2,7 @@
 
 from scipy.optimize import linear_sum_assignment
 
-from surg_perception.arrays import Box
+from surg_perception.arrays import Box, Floats
 
 LONGEST_GAP_S = 1.0
 
@@ -16,9 +16,9 @@ def box_overlap(first: Box, second: Box) -> float:
     return shared / (areas - shared)
 
 
-def cheapest_pairs(costs: list[list[float]], max_cost: float) -> dict[int, int]:
+def cheapest_pairs(costs: Floats | list[list[float]], max_cost: float) -> dict[int, int]:
     """A column for each row that has one cheaper than `max_cost`."""
-    if not costs:
+    if not len(costs):
         return {}
     rows, columns = linear_sum_assignment([[min(cost, max_cost) for cost in row] for row in costs])
     pairs = zip(rows.tolist(), columns.tolist(), strict=True)

@@ -16,6 +16,8 @@ from surg_perception.errors import UserError
 from surg_perception.model.bundle import load_bundle
 from surg_perception.model.loading import LoadedModel
 from surg_perception.model.weights import load_network
+from surg_perception.training.example import INSTRUMENTS
+from surg_perception.training.labelling import label_record
 from surg_perception.training.mask_tips import distance_to_edge
 from surg_perception.training.recipe import ProbeRecipe, Recipe
 from surg_perception.training.teaching import run
@@ -24,6 +26,7 @@ from surg_perception.training.teaching.cache import cached
 from surg_perception.training.teaching.clicks import ClickRow, read_clicks
 from surg_perception.training.teaching.completing import agreed_mask, agreed_smoke, without_spills
 from surg_perception.training.teaching.outlining import outline_dataset
+from surg_perception.training.teaching.screening import with_screening
 from surg_perception.training.teaching.writing import Additions, write_dataset
 
 
@@ -119,6 +122,33 @@ def test_bad_clicks_are_named(dataset, tmp_path, line, cause):
     path.write_text("image,type,tip_x,tip_y,points\n" + line.format(records[0].row.image))
     with pytest.raises(UserError, match=cause):
         read_clicks(path, records)
+
+
+def test_screening_fills_unknown_labels_and_leaves_given_ones(dataset, tmp_path):
+    given, other = read_dataset(dataset)[:2]
+    bare = replace(other, row=other.row.model_copy(update={"smoke": None, "gauze": None}))
+    path = tmp_path / "screened.csv"
+    path.write_text(f"image,smoke_grade,gauze\n{given.row.image},2,none\n{bare.row.image},1,none\n")
+    kept, filled = with_screening([given, bare], path)
+    assert kept.row == given.row
+    assert (filled.row.smoke, filled.row.smoke_grade, filled.row.gauze) == (True, 1, "none")
+    with pytest.raises(UserError, match="not in the dataset"):
+        with_screening([given], path)
+
+
+def test_clicked_tips_replace_those_read_off_a_mask(bundle, tmp_path, rods):
+    cv2.imwrite(tmp_path / "a.png", np.full((300, 400, 3), 99, np.uint8))
+    cv2.imwrite(tmp_path / "mask.png", (rods == 1).view(np.uint8))
+    (tmp_path / "frames.csv").write_text(
+        "image,source,case,split,instruments\na.png,s,c,train,mask.png\n"
+    )
+    clicks = {"a.png": [ClickRow(image="a.png", tip_x=230, tip_y=150)]}
+    outline_dataset(read_dataset(tmp_path), clicks, bundle, Oracle(rods), tmp_path / "out")
+    (record,) = read_dataset(tmp_path / "out")
+    example = label_record(record, ("hook",), Recipe()).example()
+    assert [tip.tolist() for tip in example.tips.values()] == [[230, 150]]
+    # The mask has missed the wire between its end and the tip, so that is not background.
+    assert example.planes[150, [190, 215, 260], INSTRUMENTS].tolist() == [1, IGNORE, 0]
 
 
 def test_a_label_is_added_only_where_both_votes_agree():

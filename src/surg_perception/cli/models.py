@@ -126,6 +126,9 @@ def outline(
     clicks: Annotated[
         Path | None, typer.Option(help="A CSV file of points on instruments: docs/training.md.")
     ] = None,
+    screened: Annotated[
+        Path | None, typer.Option(help="A CSV file of smoke grades, and frames without gauze.")
+    ] = None,
     model: ModelOption = None,
     cache: CacheOption = None,
 ) -> None:
@@ -137,9 +140,12 @@ def outline(
         from surg_perception.training.teaching.clicks import read_clicks
         from surg_perception.training.teaching.outlining import outline_dataset
         from surg_perception.training.teaching.sam import Sam
+        from surg_perception.training.teaching.screening import with_screening
 
     everything, bundle = _read_dataset(dataset), load_bundle(model)
     points = read_clicks(clicks, everything) if clicks else {}
+    if screened:
+        everything = with_screening(everything, screened)
     records = training_records(everything, Recipe())
     with resumable(out, "outline"):
         outline_dataset(records, points, bundle, Sam(cache or out / "cache"), out)

@@ -70,11 +70,9 @@ def _cropped(picture: Image, field: FieldOfView, interpolation: int) -> Image:
 def with_recipe_labels(record: Record, recipe: Recipe) -> Record:
     """The record, with what the recipe says of its whole source."""
     row = record.row
-    known: dict[str, object] = {}
-    if row.source in recipe.clear_sources:
-        known["smoke"] = bool(row.smoke)
-    if row.source in (*recipe.clear_sources, *recipe.gauze_free_sources):
-        known["gauze"] = row.gauze or "none"
+    if row.source not in recipe.clear_sources:
+        return record
+    known = {"smoke": bool(row.smoke), "gauze": row.gauze or "none"}
     return replace(record, row=row.model_copy(update=known))
 
 

@@ -66,7 +66,6 @@ class Recipe(Settings):
     photos: tuple[str, ...] = ()  # scenes outside a body: see photos.py
     coarse_sources: tuple[str, ...] = ()  # their instrument outlines are trusted less
     clear_sources: tuple[str, ...] = ()  # no smoke or gauze, where the manifest does not say
-    gauze_free_sources: tuple[str, ...] = ()  # no gauze, where the manifest does not say
     bench_sources: tuple[str, ...] = ()  # or cases: `out_of_body`, where the manifest does not say
     ex_vivo_sources: tuple[str, ...] = ()  # `ok` and `out_of_body` are both right
     # For other frames with a mask or smoke, and no `view`. "usable" leaves open whether in a body.
