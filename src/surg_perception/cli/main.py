@@ -6,6 +6,7 @@ import sys
 import typer
 
 from surg_perception.cli import (
+    adapt,
     benchmark,
     doctor,
     extracting,
@@ -30,6 +31,7 @@ app.command()(stills.predict)
 app.command()(replaying.replay)
 app.command()(replaying.compare)
 app.command()(stills.phantom_bag)
+app.command()(adapt.adapt)
 app.command()(models.train)
 app.command()(models.outline)
 app.command()(models.teach)

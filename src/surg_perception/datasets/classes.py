@@ -14,6 +14,7 @@ _SYNONYMS = {
     "(surgical_)?(tool|instrument)s?": UNTYPED,
     "specimen_?bag": NOT_AN_INSTRUMENT,
 }
+_MAX_TYPE_LENGTH = 40
 _BACKGROUND = {"background", "bg", "ignore", "void", "unlabeled", "unlabelled"}
 # An instrument's name ends in one of these: a liver_retractor is one, and a grasper_tip is not.
 _INSTRUMENT = re.compile(
@@ -31,6 +32,19 @@ def plain_name(name: object) -> str:
 
 def is_known(name: str) -> bool:
     return name in NOT_INSTRUMENTS or name == UNTYPED or bool(_INSTRUMENT.fullmatch(name))
+
+
+def type_name(text: str) -> str:
+    """A typed instrument type, as datasets and results spell it. Empty text means no type."""
+    name = plain_name(text) or UNTYPED
+    if name in NOT_INSTRUMENTS or name in _BACKGROUND:
+        raise UserError(f"{name} cannot be an instrument's type")
+    # The first character rules out a spreadsheet's formulas.
+    if not (name[0].isalnum() and name.isprintable() and len(name) <= _MAX_TYPE_LENGTH):
+        raise UserError(
+            f"a type starts with a letter or digit, and has at most {_MAX_TYPE_LENGTH} characters"
+        )
+    return name
 
 
 def labelled_classes(

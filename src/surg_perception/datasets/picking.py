@@ -79,7 +79,7 @@ def sample_frames(
             priority = rng.random() ** (1 / uncertainty) - is_obstructed
             if len(pool) < size or priority > pool[0].priority:
                 keep = heapq.heappush if len(pool) < size else heapq.heapreplace
-                pictures = _thumbnail(image), _jpeg(image)
+                pictures = _thumbnail(image), encode_jpeg(image)
                 keep(pool, Candidate(priority, case, index, uncertainty, is_obstructed, *pictures))
     causes = problems.most_common(_MAX_CAUSES)
     return pool, [cause if times == 1 else f"{cause} ({times} frames)" for cause, times in causes]
@@ -127,5 +127,5 @@ def _thumbnail(image: Image) -> Floats:
     return small.ravel() / 255
 
 
-def _jpeg(image: Image) -> bytes:
+def encode_jpeg(image: Image) -> bytes:
     return cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, 95])[1].tobytes()

@@ -1,0 +1,70 @@
+"""Decides which frames an adapted model takes for its rig."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from surg_perception.arrays import Image, size_of
+from surg_perception.camera.field_of_view import shrink
+from surg_perception.model.expert import Gate
+from surg_perception.model.network import Network
+from surg_perception.model.outputs import VIEW_CLASSES
+from surg_perception.training.augmentation.rendering import rendered_tissue
+
+_EXPOSURES = (0.7, 1.4)  # the same rig, with its lamp turned down or up
+_MAX_RELIT = 12
+_TISSUE_SCENES = 6
+_RADIUS = 0.5  # of the distance from the rig to tissue that is not the rig's
+_VIEW_MARGIN = 2.0  # logits
+
+
+def as_batch(picture: Image) -> Tensor:
+    return (
+        torch.from_numpy(cv2.cvtColor(picture, cv2.COLOR_BGR2RGB))[None].permute(0, 3, 1, 2).float()
+    )
+
+
+@torch.no_grad()
+def fit_gate(network: Network, labelled: Sequence[Image], others: Sequence[Image]) -> Gate:
+    """The pictures are of the rig, at the network's size.
+
+    A user has no frames of other scenes, so rendered tissue stands for them. A drape is far from
+    tissue and gets a wide berth. A rig that looks like an operation gets a narrow one.
+    """
+    relit = [
+        cv2.convertScaleAbs(picture, alpha=gain)
+        for picture in labelled[:: len(labelled) // _MAX_RELIT + 1]
+        for gain in _EXPOSURES
+    ]
+    means, variances = _statistics(network, [*labelled, *others, *relit])
+    rng, size = np.random.default_rng(0), size_of(labelled[0])
+    tissue = [shrink(rendered_tissue(rng).image, size) for _ in range(_TISSUE_SCENES)]
+    # Each channel counts by how much it varies within a picture. The floor tames dead channels.
+    variance = variances.mean(0)
+    scale = (variance + 0.05 * variance.mean()).rsqrt()
+    to_tissue = torch.cdist(_statistics(network, tissue)[0] * scale, means * scale).amin(1)
+    radius = (_RADIUS * to_tissue.median() / len(scale) ** 0.5).clamp(min=0.01)
+    gate = Gate(len(scale), len(means))
+    gate.scale, gate.prototypes = scale / radius, means * scale / radius
+    return gate
+
+
+@torch.no_grad()
+def fit_view_offset(network: Network, labelled: Sequence[Image]) -> Tensor:
+    """What to add to the view's logits so that these pictures are usable: mostly nothing.
+
+    `ok` and `out_of_body` get the same, since labels do not say whether a frame is from a body.
+    """
+    unusable = torch.tensor([name in ("obstructed", "no_picture") for name in VIEW_CLASSES])
+    views = torch.cat([network(as_batch(picture)).view for picture in labelled])
+    excess = float((views[:, unusable].logsumexp(1) - views[:, ~unusable].amax(1)).max())
+    return unusable * -(excess + _VIEW_MARGIN if excess > 0 else 0.0)
+
+
+def _statistics(network: Network, pictures: Sequence[Image]) -> tuple[Tensor, Tensor]:
+    """Each channel's mean and variance in each picture."""
+    features = torch.cat([Gate.features(network.encode(as_batch(each))) for each in pictures])
+    return features.mean((2, 3)), features.var((2, 3))

@@ -1,0 +1,106 @@
+"""Which labelled frames are learnt and which are held out, and what the adapted model will know."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+from surg_perception.arrays import Mask, size_of
+from surg_perception.datasets.manifest import IGNORE, NOT_AN_INSTRUMENT, Record
+from surg_perception.errors import UserError
+from surg_perception.model.bundle import Bundle, Description, Expert
+from surg_perception.perceiver import Perceiver
+from surg_perception.training.plan import plan_run
+from surg_perception.training.recipe import Recipe
+
+MIN_FRAMES = 3
+MAX_FRAMES = 200  # a few minutes cannot make use of more
+_MAX_HELD_OUT = 24
+_Item = TypeVar("_Item")
+_Head = Literal["instruments", "gauze", "types"]
+
+
+@dataclass(frozen=True)
+class Plan:
+    description: Description
+    learnt: list[Record]
+    held_out: list[Record]
+    # Frames that are held out of the train split are learnt too, once they have been scored.
+    learns_held_out: bool
+
+
+def require_adaptable(start: Bundle) -> None:
+    architecture = start.description.architecture
+    if architecture.expert:
+        raise UserError(
+            f"{start.folder} is adapted already; start from the model that it was made from, "
+            "with the old labels and the new"
+        )
+    if architecture.method != "ours" or architecture.foundation or architecture.probe:
+        raise UserError(f"{start.folder} is a teacher or a paper's network; use `train` for those")
+
+
+def plan_adaptation(
+    dataset: Sequence[Record], start: Bundle, perceiver: Perceiver, name: str
+) -> Plan:
+    """`perceiver` runs `start`."""
+    require_adaptable(start)
+    train = _with_masks(dataset, "train", MAX_FRAMES)
+    shown = [_objects_shown(record) for record in train]
+    heads = {head for each in shown for head in each}
+    if any(record.row.gauze and perceiver.process(record.image()).gauze for record in train):
+        heads.add("gauze")  # real or not, the labels say what it is
+    if any(box.type != NOT_AN_INSTRUMENT for record in train for box in record.boxes):
+        heads.add("types")
+    showing = [record for record, each in zip(train, shown, strict=True) if each]
+    held_out = _with_masks(dataset, "val", _MAX_HELD_OUT) or _with_masks(
+        dataset, "test", _MAX_HELD_OUT
+    )
+    if len(showing) < (needed := 1 if held_out else MIN_FRAMES):
+        raise UserError(
+            f"adapting needs at least {needed} training frame(s) with an instrument or gauze "
+            f"outlined, and there are {len(showing)}"
+        )
+    learnt = train
+    if learns_held_out := not held_out:
+        held_out = evenly(showing, min(round(len(showing) / 3), _MAX_HELD_OUT))
+        learnt = [record for record in train if not any(record is each for each in held_out)]
+    _, description = plan_run(train, Recipe(), name, None, start)
+    known = len(start.description.instrument_types)
+    expert = Expert(heads=tuple(sorted(heads)), base_types=known, prototypes=1)
+    architecture = description.architecture.model_copy(update={"expert": expert})
+    tasks = sorted({*start.description.tasks, *heads} - {"types"})
+    changes = {"architecture": architecture, "tasks": tuple(tasks)}
+    changes["scene_classes"] = start.description.scene_classes
+    return Plan(description.model_copy(update=changes), learnt, held_out, learns_held_out)
+
+
+def evenly(items: Sequence[_Item], count: int) -> list[_Item]:
+    count = min(count, len(items))
+    return [items[(2 * index + 1) * len(items) // (2 * count)] for index in range(count)]
+
+
+def _with_masks(dataset: Sequence[Record], split: str, limit: int) -> list[Record]:
+    return evenly(
+        [
+            record
+            for record in dataset
+            if record.row.split == split
+            and (record.row.instruments or record.row.gauze not in (None, "none"))
+            and record.row.view not in ("obstructed", "no_picture")
+        ],
+        limit,
+    )
+
+
+def _objects_shown(record: Record) -> set[_Head]:
+    """A head with nothing to find or to unlearn is not taught: it would only learn to see none."""
+    size = size_of(record.image())
+    masks: dict[_Head, Mask | None] = {
+        "instruments": record.instrument_mask(size),
+        "gauze": record.gauze_mask(size),
+    }
+    return {
+        head
+        for head, mask in masks.items()
+        if mask is not None and ((mask > 0) & (mask != IGNORE)).any()
+    }

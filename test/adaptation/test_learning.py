@@ -1,0 +1,131 @@
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+import pytest
+import torch
+from support.common import overlap
+from support.scripted import Answer, ScriptedBackend
+
+from surg_perception.adaptation import run, tuning
+from surg_perception.adaptation.carrying import carry_labels
+from surg_perception.adaptation.comparison import Comparison, Metric
+from surg_perception.adaptation.gating import as_batch, fit_view_offset
+from surg_perception.adaptation.plan import plan_adaptation
+from surg_perception.camera.field_of_view import find_field_of_view, shrink
+from surg_perception.datasets.layouts import read_dataset
+from surg_perception.datasets.manifest import IGNORE, BoxRow
+from surg_perception.errors import UserError
+from surg_perception.files import write_picture
+from surg_perception.model.bundle import load_bundle
+from surg_perception.model.weights import load_network
+
+
+def bar_on_drape(step):
+    image = np.full((128, 192, 3), (200, 120, 40), np.uint8)
+    mask = np.zeros((128, 192), np.uint8)
+    mask[20 + 8 * step : 50 + 8 * step, :120] = 255
+    image[mask > 0] = 235
+    return image, mask
+
+
+@pytest.fixture
+def rig(tmp_path):
+    """Five frames with black-and-white masks, and nothing else."""
+    for step in range(5):
+        for name, picture in zip(("images", "instruments"), bar_on_drape(step), strict=True):
+            write_picture(tmp_path / f"rig/{name}/bench_{step}.png", picture)
+    return read_dataset(tmp_path / "rig")
+
+
+def heads(network, image):
+    with torch.no_grad():
+        return network(as_batch(shrink(find_field_of_view(image).crop(image), (96, 64))))
+
+
+@pytest.mark.usefixtures("no_export")
+def test_it_learns_its_rig_and_a_new_type_and_changes_nothing_else(job, rig, phantom, tmp_path):
+    box = BoxRow(image="", type="bar", x0=0, y0=0, x1=192, y1=128)
+    rig = [replace(record, boxes=[box]) for record in rig]
+    job = replace(job, recipe=job.recipe.model_copy(update={"steps": 70, "learning_rate": 0.005}))
+    progress = []
+    outcome = run.adapt(job, rig, None, tmp_path / "out", lambda _, share: progress.append(share))
+    assert progress == sorted(progress)
+    assert (len(outcome.comparison.frames), outcome.labelled_count) == (2, 5)
+    bundle = load_bundle(tmp_path / "out")
+    start, adapted = load_network(job.start), load_network(bundle)
+
+    image, mask = bar_on_drape(2)
+    before, after = heads(start, image), heads(adapted, image)
+    assert overlap(after.masks[0, 0].numpy(), mask[::4, ::4]) > 0.7
+    assert bundle.description.instrument_types[after.types[0, :, 1, 1].argmax()] == "bar"
+    torch.testing.assert_close(after.masks[:, 1], before.masks[:, 1])
+    torch.testing.assert_close(after.smoke, before.smoke)
+
+    tissue = phantom.render(0).image
+    before, after = heads(start, tissue), heads(adapted, tissue)
+    torch.testing.assert_close(after._replace(types=after.types[:, :-1]), before)
+    with pytest.raises(UserError, match="adapted already"):
+        plan_adaptation(rig, bundle, job.perceiver, "again")
+
+
+def test_training_ends_by_the_clock(job, rig, monkeypatch):
+    plan = plan_adaptation(rig, job.start, job.perceiver, "slow")
+    tuner = tuning.Tuner(job.start, plan.description, job.recipe)
+    monkeypatch.setattr(tuning, "monotonic", count().__next__)
+    tuner.learn(plan.learnt, share=1000, seconds=4, tell=lambda _: None)
+    assert tuner.samples_seen == 3 * job.recipe.batch_size
+
+
+def test_frames_of_another_split_are_scored_and_never_learnt(job, rig):
+    rig[0] = replace(rig[0], row=rig[0].row.model_copy(update={"split": "val"}))
+    plan = plan_adaptation(rig, job.start, job.perceiver, "split")
+    assert (plan.held_out, plan.learnt, plan.learns_held_out) == (rig[:1], rig[1:], False)
+    with pytest.raises(UserError, match="at least 3"):
+        plan_adaptation(rig[1:3], job.start, job.perceiver, "few")
+
+
+@pytest.mark.parametrize(
+    ("found", "taught"), [(0, ("instruments",)), (255, ("gauze", "instruments"))]
+)
+def test_frames_without_gauze_teach_that_head_only_if_it_finds_some(
+    job, rig, phantom, found, taught
+):
+    rig = [replace(each, row=each.row.model_copy(update={"gauze": "none"})) for each in rig]
+    answer = Answer.of(phantom.render(0))
+    answer.masks[1] &= found
+    plan = plan_adaptation(rig, job.start, ScriptedBackend(answer).perceiver(), "bare")
+    assert plan.description.architecture.expert.heads == taught
+
+
+@pytest.mark.parametrize(("view", "changes"), [((3, 0, 0, 1), False), ((0, 5, 1, 1), True)])
+def test_the_view_is_corrected_only_if_labelled_frames_read_as_unusable(small, view, changes):
+    logits, picture = torch.tensor([view], dtype=torch.float), np.zeros((64, 96, 3), np.uint8)
+    answer = heads(load_network(small), picture)._replace(view=logits)
+    offset = fit_view_offset(lambda _: answer, [picture])
+    assert bool(offset.any()) is changes
+    assert (logits + offset).argmax() in (0, 3)
+    assert offset[0] == offset[3] == 0
+
+
+@pytest.mark.parametrize(
+    ("dice", "types", "is_better"),
+    [(0.9, 0.5, True), (0.802, 0.5, False), (0.8, 1, True), (0.7, 1, False)],
+)
+def test_a_gain_in_types_does_not_excuse_worse_masks(dice, types, is_better):
+    metrics = [Metric("Instrument Dice", 0.8, dice), Metric("Right types", 0.5, types)]
+    assert Comparison([], metrics).is_better is is_better
+
+
+def test_labels_are_carried_only_where_sam_agrees_with_the_model(bag_script, phantom):
+    truth, perceiver = phantom.render(0), bag_script.perceiver()
+    objects = [truth.instrument_mask == 1, truth.instrument_mask == 2, truth.gauze_mask > 0]
+
+    class Sam:
+        def __init__(self, masks):
+            self.outlines = lambda *_, **__: [(mask, 0.9) for mask in masks]
+
+    record = carry_labels("a", truth.image, perceiver, perceiver, Sam(objects))
+    mask = record.instrument_mask((640, 360))
+    assert np.array_equal((mask > 0) & (mask != IGNORE), truth.instrument_mask > 0)
+    assert carry_labels("a", truth.image, perceiver, perceiver, Sam(objects[1:])) is None
