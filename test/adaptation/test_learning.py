@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 from itertools import count
 
 import numpy as np
@@ -19,6 +20,9 @@ from surg_perception.errors import UserError
 from surg_perception.files import write_picture
 from surg_perception.model.bundle import load_bundle
 from surg_perception.model.weights import load_network
+
+
+assert_same = partial(torch.testing.assert_close, atol=0.01, rtol=0)  # stored weights are rounded
 
 
 def bar_on_drape(step):
@@ -59,12 +63,12 @@ def test_it_learns_its_rig_and_a_new_type_and_changes_nothing_else(job, rig, pha
     before, after = heads(start, image), heads(adapted, image)
     assert overlap(after.masks[0, 0].numpy(), mask[::4, ::4]) > 0.7
     assert bundle.description.instrument_types[after.types[0, :, 1, 1].argmax()] == "bar"
-    torch.testing.assert_close(after.masks[:, 1], before.masks[:, 1])
-    torch.testing.assert_close(after.smoke, before.smoke)
+    assert_same(after.masks[:, 1], before.masks[:, 1])
+    assert_same(after.smoke, before.smoke)
 
     tissue = phantom.render(0).image
     before, after = heads(start, tissue), heads(adapted, tissue)
-    torch.testing.assert_close(after._replace(types=after.types[:, :-1]), before)
+    assert_same(after._replace(types=after.types[:, :-1]), before)
     with pytest.raises(UserError, match="adapted already"):
         plan_adaptation(rig, bundle, job.perceiver, "again")
 

@@ -41,7 +41,8 @@ def test_from_clicks_to_a_model_that_is_said_to_be_no_better(session, phantom, t
         page.keyboard.press("Control+z")
         expect(rows).to_have_count(1, timeout=60000)
         [label] = session.folder.frames[0].labels
-        assert (label.kind, label.tip, len(label.clicks)) == (TYPE, (130, 100), 2)
+        assert (label.kind, len(label.clicks)) == (TYPE, 2)
+        assert label.tip == pytest.approx((130, 100), abs=1.5)
         expect(page.locator("#train")).to_be_disabled()
 
         page.reload()

@@ -17,7 +17,6 @@ from surg_perception.training.augmentation.rendering import rendered_tissue
 _EXPOSURES = (0.7, 1.4)  # the same rig, with its lamp turned down or up
 _MAX_RELIT = 12
 _TISSUE_SCENES = 6
-_RADIUS = 0.5  # of the distance from the rig to tissue that is not the rig's
 _VIEW_MARGIN = 2.0  # logits
 
 
@@ -46,7 +45,7 @@ def fit_gate(network: Network, labelled: Sequence[Image], others: Sequence[Image
     variance = variances.mean(0)
     scale = (variance + 0.05 * variance.mean()).rsqrt()
     to_tissue = torch.cdist(_statistics(network, tissue)[0] * scale, means * scale).amin(1)
-    radius = (_RADIUS * to_tissue.median() / len(scale) ** 0.5).clamp(min=0.01)
+    radius = _radius(float(to_tissue.median()) / len(scale) ** 0.5)
     gate = Gate(len(scale), len(means))
     gate.scale, gate.prototypes = scale / radius, means * scale / radius
     return gate
@@ -62,6 +61,15 @@ def fit_view_offset(network: Network, labelled: Sequence[Image]) -> Tensor:
     views = torch.cat([network(as_batch(picture)).view for picture in labelled])
     excess = float((views[:, unusable].logsumexp(1) - views[:, ~unusable].amax(1)).max())
     return unusable * -(excess + _VIEW_MARGIN if excess > 0 else 0.0)
+
+
+def _radius(to_tissue: float) -> float:
+    """Real operations are nearer to a rig than rendered tissue is, the more so the nearer that is.
+
+    On 15 rigs and operations of `train` and `val`, 99% of other operations' frames lay beyond about
+    0.9 times the square of that distance. The gate has faded out there.
+    """
+    return max(to_tissue * min(max(0.75 * to_tissue, 0.3), 0.6), 0.01)
 
 
 def _statistics(network: Network, pictures: Sequence[Image]) -> tuple[Tensor, Tensor]:

@@ -110,7 +110,7 @@ def _adapt_to_dataset(job: "Job", labels: Path, footage: "Footage | None", out: 
 
     dataset = read_dataset(labels)
     refuse_copies(dataset)
-    others = footage and run.Unlabelled(footage.to_carry(), open_sam())
+    others = run.Unlabelled(footage.to_carry(), open_sam()) if footage else None
     shape = "{percentage:3.0f}%|{bar:20}| {elapsed}<{remaining} {desc}"
     with tqdm(total=100, bar_format=shape, mininterval=2, miniters=0) as bar:
 

@@ -250,7 +250,9 @@ function typeInput(label, number) {
     ariaLabel: `Type of outline ${number + 1}`,
   });
   input.setAttribute("list", "types");
-  input.onkeydown = (event) => (event.key === "Enter" || event.key === "Escape") && input.blur();
+  input.onkeydown = (event) => {
+    if (event.key === "Enter" || event.key === "Escape") input.blur();
+  };
   input.onchange = () => {
     input.blur();
     act(async () => {
@@ -331,7 +333,9 @@ document.onkeydown = (event) => {
   event.preventDefault();
   act(action);
 };
-document.onkeyup = (event) => event.key.toLowerCase() === "h" && act(() => canvas.classList.remove("bare"));
+document.onkeyup = (event) => {
+  if (event.key.toLowerCase() === "h") act(() => canvas.classList.remove("bare"));
+};
 window.onresize = render;
 
 goTo(state.frames.findIndex((each) => !isLabelled(each)));
