@@ -21,7 +21,6 @@ from surg_perception.files import write_picture
 from surg_perception.model.bundle import load_bundle
 from surg_perception.model.weights import load_network
 
-
 assert_same = partial(torch.testing.assert_close, atol=0.01, rtol=0)  # stored weights are rounded
 
 

@@ -9,7 +9,7 @@ from surg_perception.datasets.layouts import read_dataset
 from surg_perception.model.bundle import load_bundle
 
 TYPE = "a<img/src=x>"
-QUIET = ["--disable-background-networking", "--disable-component-update"]
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-gpu"]
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
