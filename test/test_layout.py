@@ -17,7 +17,7 @@ LAYERS = [
     {"gauze", "instruments", "smoke", "baselines"},
     {"drawing", "evacuation", "robot"},
     {"result"},
-    {"perceiver", "messages"},
+    {"perceiver", "messages", "scaled_overlay"},
     {"sources"},
     {"simulation"},
     {"replay", "ros", "datasets"},

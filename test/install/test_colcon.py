@@ -5,6 +5,8 @@ import re
 import shutil
 import signal
 import subprocess
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
 
 import pytest
 from support import stand_in_ros
@@ -80,13 +82,18 @@ def test_launch_plays_a_bag_in_closed_loop(workspace, graph, tmp_path):
     ] == "clear"
 
 
-def test_ctrl_c_ends_the_launch_cleanly(workspace, graph):
+def test_the_console_is_served_and_ctrl_c_ends_the_launch_cleanly(workspace, graph):
     levels = graph.listen("surg_msgs/msg/SmokeLevel", "smoke/level")
-    process = launch(workspace, graph, "source:=phantom")
+    process = launch(workspace, graph, "source:=phantom", "console:=true")
+    console = HTTPConnection(
+        urlsplit(graph.wait(lambda: graph.status("console").get("url"))).netloc
+    )
+    console.request("GET", "/static/live/page.js")
+    assert console.getresponse().status == 200
     graph.wait(lambda: levels and levels[-1].valid)
     os.killpg(process.pid, signal.SIGINT)
     output = process.communicate(timeout=20)[0]
-    assert output.count("process has finished cleanly") == 3, output
+    assert output.count("process has finished cleanly") == 4, output
 
 
 @pytest.mark.parametrize(

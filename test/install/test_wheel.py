@@ -17,6 +17,7 @@ def test_the_wheel_runs_predict_run_and_demo(tmp_path, phantom, graph):
     run("pip", "wheel", "--quiet", "--no-deps", ROOT)
     run("pip", "install", "--quiet", *tmp_path.glob("*.whl"))
     assert not list(tmp_path.glob("venv/lib/*/site-packages/torch"))
+    assert list(tmp_path.glob("venv/lib/*/site-packages/surg_perception/console/static/live/*.js"))
 
     write_picture(tmp_path / "still.png", phantom.render(0).image)
     run("surg-perception", "predict", "still.png", "--out", "stills")

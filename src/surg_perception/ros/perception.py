@@ -20,6 +20,7 @@ from surg_perception.ros.gauze_outputs import GauzeOutputs
 from surg_perception.ros.health import Health, Problem
 from surg_perception.ros.liveness import Liveness
 from surg_perception.ros.pose_outputs import PoseOutputs
+from surg_perception.ros.preview_output import PreviewOutput
 from surg_perception.ros.result_outputs import ResultOutputs
 from surg_perception.ros.runtime import BaseNode, run_node
 from surg_perception.view.status import View
@@ -45,6 +46,7 @@ class PerceptionNode(BaseNode[PerceptionSettings]):
         self._liveness = Liveness(self, self._input.left.topic)
         self._outputs = ResultOutputs(self, perceiver, self._liveness)
         self._gated = GatedOutput(self, self.settings.stereo_tolerance_s)
+        self._preview = PreviewOutput(self)
         self._poses = PoseOutputs(self, self._report) if "instruments" in perceiver.tasks else None
         self._arms = [ArmOutput(self, perceiver.arms, name) for name in self.settings.arms]
         if "gauze" in perceiver.tasks:
@@ -59,6 +61,7 @@ class PerceptionNode(BaseNode[PerceptionSettings]):
         self._worker.join(timeout=1.0)
         self._outputs.close()
         self._gated.close()
+        self._preview.close()
         self._report()
 
     def _set_thresholds(self, parameters: list[Parameter]) -> Message:
@@ -93,6 +96,7 @@ class PerceptionNode(BaseNode[PerceptionSettings]):
         self._outputs.publish(result, message.header)
         self._health.note_answer(frame, result, started)
         self._outputs.publish_overlay(result, message.header, frame.image)
+        self._preview.publish(frame.image, result, message.header)
         self._gated.publish(frame, result, message.header)
 
     def _warn(self, problem: Problem) -> None:

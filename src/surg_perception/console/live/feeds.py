@@ -5,13 +5,15 @@ a frozen page gets none.
 """
 
 import asyncio
+import json
+import struct
 import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
 from aiohttp import web
 
-from surg_perception.console.live.node import ConsoleNode
+from surg_perception.console.live.node import ConsoleNode, Picture
 from surg_perception.console.live.readings import Json
 
 _MAX_WAIT_S = 1.0  # for a picture; an empty answer then shows whether the page is still there
@@ -20,7 +22,7 @@ _MAX_WAIT_S = 1.0  # for a picture; an empty answer then shows whether the page 
 class Feeds:
     def __init__(self, node: ConsoleNode) -> None:
         self._node = node
-        self._new_overlay = asyncio.Event()
+        self._new_picture = asyncio.Event()
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -29,11 +31,11 @@ class Feeds:
             web.get("/gauze/{key}.jpg", self.thumbnail),
         ]
 
-    async def follow_overlays(self, _: web.Application) -> AsyncIterator[None]:
+    async def follow_pictures(self, _: web.Application) -> AsyncIterator[None]:
         loop = asyncio.get_running_loop()
-        self._node.on_overlay = lambda: loop.call_soon_threadsafe(self._new_overlay.set)
+        self._node.on_picture = lambda: loop.call_soon_threadsafe(self._new_picture.set)
         yield
-        self._node.on_overlay = lambda: None
+        self._node.on_picture = lambda: None
 
     async def state(self, request: web.Request) -> web.WebSocketResponse:
         socket, charted_until = web.WebSocketResponse(compress=False), 0.0
@@ -47,20 +49,19 @@ class Feeds:
         return socket
 
     async def pictures(self, request: web.Request) -> web.WebSocketResponse:
-        socket, pictures, sent = web.WebSocketResponse(compress=False), self._node.pictures, None
+        socket, sent = web.WebSocketResponse(compress=False), None
         await socket.prepare(request)
         with suppress(ConnectionError):
             async for _ in socket:
                 asked = time.monotonic()
-                if pictures.newest is sent:
-                    self._new_overlay.clear()
+                if self._node.picture is sent:
+                    self._new_picture.clear()
                     with suppress(asyncio.TimeoutError):
-                        await asyncio.wait_for(self._new_overlay.wait(), _MAX_WAIT_S)
-                overlay, packet = pictures.newest, b""
-                if overlay is not None and overlay is not sent:
-                    packet = await asyncio.to_thread(pictures.packet, overlay, asked)
-                sent = overlay
-                await socket.send_bytes(packet)
+                        await asyncio.wait_for(self._new_picture.wait(), _MAX_WAIT_S)
+                picture = self._node.picture
+                is_new = picture is not sent
+                await socket.send_bytes(_packet(picture, asked) if picture and is_new else b"")
+                sent = picture
         return socket
 
     async def thumbnail(self, request: web.Request) -> web.Response:
@@ -77,3 +78,13 @@ class Feeds:
             "gauze": node.gauze.to_json(),
             "recording": node.recorder and node.recorder.to_json(),
         }
+
+
+def _packet(picture: Picture, asked: float) -> bytes:
+    """The length of a JSON header in four bytes, that header, and the JPEG.
+
+    The header dates the picture relative to the request, which arrived at `asked`. The page knows
+    when it sent that, so it can bound the picture's age without sharing our clock.
+    """
+    header = json.dumps({"taken_s": picture.taken - asked, "outlines": picture.outlines}).encode()
+    return struct.pack(">I", len(header)) + header + picture.jpeg

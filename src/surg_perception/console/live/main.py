@@ -17,7 +17,7 @@ class ServedConsoleNode(ConsoleNode):
         cv2.setNumThreads(0)
         app, feeds = create_app("live.html"), Feeds(self)
         app.add_routes(feeds.routes() + Actions(self).routes())
-        app.cleanup_ctx.append(feeds.follow_overlays)
+        app.cleanup_ctx.append(feeds.follow_pictures)
         self._server = ExitStack()
         url = self._server.enter_context(serving(app, self.settings.console_port))
         self.get_logger().info(f"the console is at {url}")

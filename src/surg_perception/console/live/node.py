@@ -1,18 +1,26 @@
 """The console's node. Its executor only stores messages, so that a Stop never waits for it."""
 
+import json
 import math
 import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from diagnostic_msgs.msg import DiagnosticArray
+from rclpy.qos import qos_profile_sensor_data
+from std_msgs.msg import String
 
 from surg_perception.console.live.gauze import GauzeBoard
-from surg_perception.console.live.pictures import Overlay, Pictures
-from surg_perception.console.live.readings import HISTORY_PERIOD_S, Readings
+from surg_perception.console.live.readings import HISTORY_PERIOD_S, Json, Readings
 from surg_perception.console.live.recorder import Recorder
-from surg_perception.console.live.subscriptions import Subscriptions, Topics
+from surg_perception.console.live.subscriptions import (
+    Callback,
+    PictureSubscriptions,
+    PolledSubscriptions,
+    Topics,
+)
 from surg_perception.messages import camera_info, gauze_history
 from surg_perception.messages.arms import POSE_TYPE, kinematics_topic
 from surg_perception.messages.images import IMAGE_TYPE, Message
@@ -20,6 +28,10 @@ from surg_perception.messages.results import TOPICS
 from surg_perception.parameters.console import ConsoleSettings
 from surg_perception.ros.gated_output import CAMERA_TOPICS, GATED
 from surg_perception.ros.liveness import MAX_STAMP_ERROR_S
+from surg_perception.ros.preview_output import (
+    OUTLINES_TOPIC,
+    PREVIEW_TOPIC,
+)
 from surg_perception.ros.runtime import BaseNode
 
 _FRAME_TYPES = {topic.name: topic.type for topic in TOPICS if topic.type != IMAGE_TYPE}
@@ -29,48 +41,66 @@ _TYPES = _FRAME_TYPES | {
     "insufflator/command": "surg_msgs/msg/InsufflatorCommand",
 }
 _CHARTED = ("smoke/level", "insufflator/state")
-_SHOWN = ("camera/source", "view/status", "instruments/tips", "insufflator/status")
+_SHOWN = (
+    "camera/source",
+    "view/status",
+    "instruments/detections",
+    "instruments/tips",
+    "insufflator/status",
+)
 _WATCHED_FOR_S = 3.0  # after a page's last request
+
+
+class Picture(NamedTuple):
+    jpeg: bytes
+    outlines: list[Json]
+    taken: float  # on time.monotonic
 
 
 class ConsoleNode(BaseNode[ConsoleSettings]):
     def __init__(self) -> None:
         super().__init__("console", ConsoleSettings)
-        self.readings, self.pictures, self.gauze = Readings(), Pictures(), GauzeBoard()
+        self.readings, self.gauze = Readings(), GauzeBoard()
+        self.picture: Picture | None = None
         self.recorder: Recorder | None = None
         self.recordings = Path(self.settings.console_recordings).expanduser().absolute()
         self.last_request = -math.inf
-        self.on_overlay: Callable[[], object] = lambda: None
+        self.on_picture: Callable[[], object] = lambda: None
+        self._outlines: list[Json] = []
         self._prefix = self.get_namespace().rstrip("/") + "/"
-        self._shown, self._recorded = Subscriptions(self), Subscriptions(self, raw=True)
+        self._pictures = PictureSubscriptions(self)
+        self._shown = PolledSubscriptions("_console_shown", depth=1)
+        self._recorded = PolledSubscriptions("_console_recorded", depth=50, raw=True)
+        self.create_subscription(String, OUTLINES_TOPIC, self._on_outlines, qos_profile_sensor_data)
         self.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 20)
-        self.every(0.1, self._subscribe)
+        self.every(0.1, self._poll)
         self.every(HISTORY_PERIOD_S, self.readings.sample)
 
     def close(self) -> None:
         if self.recorder:
             self.recorder.close()
+        self._shown.close()
+        self._recorded.close()
 
-    def _subscribe(self) -> None:
+    def _poll(self) -> None:
         is_watched = time.monotonic() - self.last_request < _WATCHED_FOR_S
-        self._shown.keep(self._shown_topics(is_watched))
         is_recording = self.recorder is not None and self.recorder.is_active
-        self._recorded.keep(self._recorded_topics() if is_recording else {})
-        if not is_watched:
-            self.pictures.newest = None
+        self._shown.poll(self._shown_topics(is_watched))
+        self._recorded.poll(self._recorded_topics() if is_recording else {})
+        pictures: dict[str, Callback] = {}
+        if is_watched:
+            pictures[PREVIEW_TOPIC] = self._on_preview
+        else:
+            self.picture = None
+        for topic in CAMERA_TOPICS if is_recording else ():
+            pictures[f"{GATED}/{topic}"] = partial(self._record_picture, f"/{topic}")
+        self._pictures.keep(pictures)
 
     def _shown_topics(self, is_watched: bool) -> Topics:
         names = _CHARTED + _SHOWN if is_watched else _CHARTED
         topics: Topics = {name: (_TYPES[name], partial(self._store, name)) for name in names}
-        if not is_watched:
-            return topics
-        return {
-            **topics,
-            "instruments/detections": (_TYPES["instruments/detections"], self._on_detections),
-            "instruments/mask": (IMAGE_TYPE, self.pictures.put_mask),
-            "overlay": (IMAGE_TYPE, self._on_overlay),
-            gauze_history.TOPIC: (gauze_history.TYPE, self.gauze.put_history),
-        }
+        history = {gauze_history.TOPIC: (gauze_history.TYPE, self.gauze.put_history)}
+        return {**topics, **history} if is_watched else topics
 
     def _recorded_topics(self) -> Topics:
         """All but the camera goes under /recorded, where playing the bag can move nothing."""
@@ -82,7 +112,6 @@ class ConsoleNode(BaseNode[ConsoleSettings]):
         }
         for image in CAMERA_TOPICS:
             info, kind = camera_info.info_topic(image), camera_info.TYPE
-            topics[f"{GATED}/{image}"] = IMAGE_TYPE, partial(self._record_picture, f"/{image}")
             topics[f"{GATED}/{info}"] = kind, partial(self._record, f"/{info}", kind)
         return topics
 
@@ -97,13 +126,13 @@ class ConsoleNode(BaseNode[ConsoleSettings]):
     def _store(self, topic: str, message: Message) -> None:
         self.readings.put(topic, message, self._delay_s(message.header))
 
-    def _on_detections(self, message: Message) -> None:
-        self._store("instruments/detections", message)
-        self.pictures.put_detections(message)
+    def _on_outlines(self, message: Message) -> None:
+        self._outlines = json.loads(message.data)
 
-    def _on_overlay(self, message: Message) -> None:
-        self.pictures.newest = Overlay(message, time.monotonic() - self._delay_s(message.header))
-        self.on_overlay()
+    def _on_preview(self, message: Message) -> None:
+        taken = time.monotonic() - self._delay_s(message.header)
+        self.picture = Picture(bytes(message.data), self._outlines, taken)
+        self.on_picture()
 
     def _on_diagnostics(self, message: Message) -> None:
         for status in message.status:

@@ -1,7 +1,7 @@
 // Smoke, flow and pressure over the last minutes. What is not known is a gap, never a zero.
 
 import { byId, element } from "../common.js";
-import { UNKNOWN, setText } from "./util.js";
+import { UNKNOWN, setText } from "./helpers.js";
 
 const WINDOWS_MIN = [1, 2, 5];
 const MAX_GAP_S = 1.5;

@@ -1,7 +1,7 @@
-// The controller's state, and Stop. The button is never disabled, and uses a connection of its own.
+// The controller's state, and Stop. The button is never disabled, and waits for no other action.
 
 import { byId, post } from "../common.js";
-import { setText } from "./util.js";
+import { setText } from "./helpers.js";
 
 const STOP_TIMEOUT_MS = 3000;
 const METER_NOISE_L_PER_MIN = 1;
@@ -23,9 +23,8 @@ function showOutcome(text, tone = "") {
 export function showEvacuation({ controller, device }, asked) {
   const [name, tone] = STATES[controller?.state] ?? ["Unknown", "bad"];
   setText(byId("controller"), name, `badge ${tone}`);
-  const reason = controller?.reason ?? "the controller is silent";
-  const detail = reason[0].toUpperCase() + reason.slice(1);
-  setText(byId("controller-detail"), device?.simulated ? `${detail} · simulated insufflator` : detail);
+  setText(byId("controller-detail"), controller ? `Reason: ${controller.reason}` : "The controller is silent.");
+  setText(byId("evacuation-title"), device?.simulated ? "Simulated evacuation" : "Evacuation");
 
   // A controller that hung takes the Stop when it wakes.
   if (hasFailed && controller?.state === "disarmed") [confirmedAt, hasFailed] = [asked - STOP_TIMEOUT_MS, false];

@@ -1,7 +1,7 @@
 // The staff's tally, and the camera's sightings. Neither changes the other.
 
 import { byId, element } from "../common.js";
-import { act, setText, syncChildren } from "./util.js";
+import { act, setText, syncChildren } from "./helpers.js";
 
 // The console keeps the tally. This browser keeps a copy, to offer it back after a restart.
 const COPY_KEY = "gauze tally";

@@ -1,7 +1,7 @@
 // The view, each instrument with why its tip or pose is missing, and the target.
 
 import { byId, element } from "../common.js";
-import { act, setText, syncChildren } from "./util.js";
+import { act, setText, syncChildren } from "./helpers.js";
 
 const VIEWS = {
   ok: ["OK", "good", ""],
@@ -15,7 +15,7 @@ const SILENT = ["Unknown", "bad", "Perception sends nothing."];
 let senderId = "";
 
 export function setTarget(id) {
-  return act("The target was not set", "/target", { track_id: id, sender_id: senderId });
+  return act("The target was not confirmed", "/target", { track_id: id, sender_id: senderId });
 }
 
 export function showInstruments({ view, perception, instruments }) {

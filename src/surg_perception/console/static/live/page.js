@@ -8,7 +8,7 @@ import { showInstruments } from "./instruments.js";
 import { pictureLagMs, showPictureState } from "./picture.js";
 import { showRecording } from "./recording.js";
 import { showThresholds } from "./thresholds.js";
-import { UNKNOWN, keepConnected, setText, sleep } from "./util.js";
+import { UNKNOWN, keepConnected, setText, sleep } from "./helpers.js";
 
 const STATE_PERIOD_MS = 150;
 const LOST_AFTER_MS = 1200;
@@ -51,7 +51,8 @@ function holdOffWarning(ms) {
   setText(byId("lost-title"), "Connection lost");
   setText(byId("lost-detail"), LOST_DETAIL);
   const previous = lostAnimation;
-  lostAnimation = byId("lost").animate({ opacity: [0, 1] }, { delay: ms, duration: 100, fill: "both" });
+  const timing = { delay: ms, duration: 1000, easing: "step-start", fill: "both" };
+  lostAnimation = byId("lost").animate({ opacity: [0, 1] }, timing);
   previous?.cancel();
   clearTimeout(lostTimer);
   lostTimer = setTimeout(setLost, ms, true);

@@ -2,7 +2,7 @@
 
 import { byId } from "../common.js";
 import { setTarget } from "./instruments.js";
-import { keepConnected, setText } from "./util.js";
+import { keepConnected, setText } from "./helpers.js";
 
 const STALE_AFTER_MS = 500;
 const TOUCH_REACH_PX = 14; // of the screen, round an outline
@@ -23,7 +23,7 @@ export function pictureLagMs() {
 export function showPictureState({ perception, capture, view }) {
   targetId = Number(perception?.target ?? 0);
   let cause = ["No new picture", ""];
-  if (performance.now() - drawnAt < STALE_AFTER_MS) {
+  if (performance.now() - drawnAt < STALE_AFTER_MS && lags.at(-1) > STALE_AFTER_MS / 2) {
     cause = ["The picture is late", `It is ${(lags.at(-1) / 1000).toFixed(1)} s behind the camera.`];
   } else if (!perception) {
     cause = ["Perception is silent", "It is still starting, or it has stopped."];

@@ -1,7 +1,7 @@
 // The Record button, and what became of the last recording.
 
 import { byId } from "../common.js";
-import { act, duration, setText } from "./util.js";
+import { act, duration, setText } from "./helpers.js";
 
 let isActive = false;
 

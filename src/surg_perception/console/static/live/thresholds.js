@@ -1,7 +1,7 @@
 // Sliders for the perception node's thresholds. At rest, each shows the value that the node uses.
 
 import { byId, element } from "../common.js";
-import { UNKNOWN, act, setText } from "./util.js";
+import { UNKNOWN, act, setText } from "./helpers.js";
 
 const SCORE = { range: { min: 0.01, max: 0.99, step: 0.01 }, format: (value) => value.toFixed(2) };
 const AREA = { range: { min: 0.0001, max: 0.02, step: 0.0001 }, format: (value) => `${(100 * value).toFixed(2)}%` };
@@ -16,7 +16,7 @@ const SLIDERS = [
 ].map(([name, title, kind]) => createSlider(name, title, kind));
 let initial = {};
 
-const change = (values) => act("The threshold was not changed", "/thresholds", values);
+const change = (values) => act("The threshold was not confirmed", "/thresholds", values);
 
 function createSlider(name, title, { range, format }) {
   const input = element("input", { type: "range", ...range, ariaLabel: title });

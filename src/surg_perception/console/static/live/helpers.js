@@ -1,9 +1,12 @@
+// What the console's panels share.
+
 import { byId, post } from "../common.js";
 
 export const UNKNOWN = "–";
 const RETRY_MS = 500;
 const ANSWER_TIMEOUT_MS = 4000;
 const TOAST_MS = 5000;
+const lastActions = new Map(); // by path
 let toastTimer;
 
 export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
@@ -19,10 +22,23 @@ export function duration(seconds) {
   return `${Math.floor(whole / 60)}:${String(whole % 60).padStart(2, "0")}`;
 }
 
-/** Posts an action. If it fails, tells the user so after `failure`, and returns false. */
+/**
+ * Posts an action. If it fails, tells the user so after `failure`, and returns false.
+ *
+ * Actions of one path take turns. That keeps their order, and leaves one of the browser's six
+ * connections free for Stop however many are stuck.
+ */
 export async function act(failure, path, body) {
+  const deadline = performance.now() + ANSWER_TIMEOUT_MS;
+  const send = () => {
+    const remainingMs = Math.floor(deadline - performance.now());
+    if (remainingMs <= 0) throw new Error("an earlier change is stuck");
+    return post(path, body, remainingMs);
+  };
+  const posted = (lastActions.get(path) ?? Promise.resolve()).then(send, send);
+  lastActions.set(path, posted);
   try {
-    await post(path, body, ANSWER_TIMEOUT_MS);
+    await posted;
     return true;
   } catch (error) {
     const toast = byId("toast");
