@@ -14,6 +14,7 @@ from typing import Annotated
 
 import cv2
 import numpy as np
+import torch
 import typer
 from accuracy import headlines
 from common import Row, percentiles, report
@@ -73,6 +74,7 @@ def on_rig(records: list[Record], model: Path) -> Row:
 
 def clicks(records: list[Record], model: Path) -> Row:
     """One click in the middle of each tool, from the request to the saved labels."""
+    torch.set_num_threads(1)  # as the command does
     seconds, overlaps = [], []
     with tempfile.TemporaryDirectory() as scratch:
         folder = LabelFolder(Path(scratch), "bench")

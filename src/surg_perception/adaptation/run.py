@@ -2,8 +2,10 @@
 
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 from pathlib import Path
 
 from surg_perception.adaptation.carrying import carry_labels
@@ -15,6 +17,7 @@ from surg_perception.adaptation.tuning import Tuner
 from surg_perception.arrays import Image
 from surg_perception.datasets.manifest import Record
 from surg_perception.files import printable, require_empty_folder
+from surg_perception.model.backends.cpu import thread_count
 from surg_perception.model.bundle import CARD_FILE, Bundle
 from surg_perception.model.weights import save_bundle
 from surg_perception.perceiver import Perceiver
@@ -121,12 +124,16 @@ def _carry(
     seconds: float,
     tell: Callable[[float], None],
 ) -> list[Record]:
-    began, carried = time.monotonic(), []
-    for index, image in enumerate(unlabelled.images):
-        if record := carry_labels(f"frame {index}", image, tuned, start, unlabelled.sam):
-            carried.append(record)
-        done = max((index + 1) / len(unlabelled.images), (time.monotonic() - began) / seconds)
-        if done >= 1:
-            break
-        tell(done)
+    began, carried, images = time.monotonic(), [], unlabelled.images
+    carry = partial(carry_labels, tuned=tuned, start=start, sam=unlabelled.sam)
+    pool = ThreadPoolExecutor(thread_count())
+    try:
+        for number, record in enumerate(pool.map(carry, map(str, count()), images), 1):
+            carried += [record] if record else []
+            done = max(number / len(images), (time.monotonic() - began) / seconds)
+            if done >= 1:
+                break
+            tell(done)
+    finally:
+        pool.shutdown(cancel_futures=True)
     return carried

@@ -1,11 +1,14 @@
 """Trains the expert of an adapted model, by the clock."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from itertools import count, islice
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -21,7 +24,6 @@ from surg_perception.model.loading import LoadedModel
 from surg_perception.model.network import Heads
 from surg_perception.model.outputs import Analysis, Outputs
 from surg_perception.model.weights import inherit
-from surg_perception.sources.prefetch import prefetch
 from surg_perception.training.acceleration import accelerated, autocast
 from surg_perception.training.labelling import Labelled, label_record
 from surg_perception.training.losses import losses
@@ -36,6 +38,14 @@ _LOSSES = {
 }
 _WARM_UP_STEPS = 10
 _MAX_GRADIENT_NORM = 5.0
+_PREPARING_THREADS = 2
+_CPU = torch.device("cpu")
+
+
+class _Batch(NamedTuple):
+    labels: dict[str, Tensor]  # the fields of Sample
+    encoded: list[Tensor]
+    before: Heads  # the starting model's
 
 
 class Tuner:
@@ -77,8 +87,7 @@ class Tuner:
         samples = Samples(frames, recipe, self._description)
         parameters = list(self.network.expert.parameters())
         optimiser = torch.optim.AdamW(parameters, weight_decay=recipe.weight_decay, fused=True)
-        base = accelerated(self.network.base)
-        with closing(prefetch(self._batches(samples))) as batches:
+        with closing(self._batches(samples)) as batches:
             for step, batch in enumerate(batches):
                 done = max(step / (share * recipe.steps), (monotonic() - began) / seconds)
                 if done >= 1 and step:
@@ -87,7 +96,7 @@ class Tuner:
                 rate = min((step + 1) / _WARM_UP_STEPS, max(1 - done, 0))
                 optimiser.param_groups[0]["lr"] = recipe.learning_rate * rate
                 optimiser.zero_grad()
-                self._loss(base, batch).backward()
+                self._loss(batch).backward()
                 nn.utils.clip_grad_norm_(parameters, _MAX_GRADIENT_NORM)
                 optimiser.step()
                 self.samples_seen += recipe.batch_size
@@ -111,23 +120,40 @@ class Tuner:
         heads = self.network(as_batch(picture))
         return Analysis(picture, Outputs(*(head[0].contiguous().numpy() for head in heads)))
 
-    def _batches(self, samples: Samples) -> Iterator[dict[str, Tensor]]:
-        while True:
-            numbers = islice(self._sample_numbers, self._recipe.batch_size)
-            yield default_collate([samples[number] for number in numbers])._asdict()
+    def _batches(self, samples: Samples) -> Generator[_Batch, None, None]:
+        """In order. Other threads make them: that is two thirds of a step's work."""
+        prepare = partial(_prepare, samples, accelerated(self.network.base))
+        size = self._recipe.batch_size
+        with ThreadPoolExecutor(_PREPARING_THREADS) as pool:
+            waiting: deque[Future[_Batch]] = deque()
+            while True:
+                waiting.append(pool.submit(prepare, list(islice(self._sample_numbers, size))))
+                if len(waiting) > _PREPARING_THREADS:
+                    yield waiting.popleft().result()
 
-    def _loss(self, base: Any, batch: dict[str, Tensor]) -> Tensor:
+    def _loss(self, batch: _Batch) -> Tensor:
         network = self.network
-        with autocast(batch["image"].device):
-            encoded = base.encode(batch["image"].permute(0, 3, 1, 2).float())
-            answers = base.decode(encoded), network.expert.decode(encoded)
-        before, heads = (Heads(*(head.float() for head in answer)) for answer in answers)
+        with autocast(_CPU):
+            heads = _in_float32(network.expert.decode(batch.encoded))
         # The starting model fills in unknown tips and types. Its masks are what is being mended.
-        terms = losses(heads, batch, before._replace(masks=heads.masks.detach()), False)
+        terms = losses(
+            heads, batch.labels, batch.before._replace(masks=heads.masks.detach()), False
+        )
         kept = [terms[name] for head in network.taught for name in _LOSSES[head]]
         if "types" in network.taught:
             kept.append(rehearsal_loss(network.expert, network.base))
         return torch.stack(kept).sum()
+
+
+def _prepare(samples: Samples, base: Any, numbers: list[int]) -> _Batch:
+    labels = default_collate([samples[number] for number in numbers])._asdict()
+    with autocast(_CPU):
+        encoded = base.encode(labels["image"].permute(0, 3, 1, 2).float())
+        return _Batch(labels, encoded, _in_float32(base.decode(encoded)))
+
+
+def _in_float32(heads: Heads) -> Heads:
+    return Heads(*(head.float() for head in heads))
 
 
 def _decoded(frame: Labelled) -> Labelled:

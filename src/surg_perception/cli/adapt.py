@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 from tqdm import tqdm
+from tqdm.contrib.concurrent import thread_map
 
 from surg_perception.cli.options import (
     OutOption,
@@ -87,11 +88,15 @@ def _job(model: Path | None, workspace: str | None, seconds: float) -> "Job":
     start = load_bundle(model)
     with needs_extra("train"):
         import onnxscript  # noqa: F401 (the export needs it, minutes from now)
+        import torch
 
         from surg_perception.adaptation.plan import require_adaptable
         from surg_perception.adaptation.run import Job
         from surg_perception.training.recipe import load_recipe
     require_adaptable(start)
+    # PyTorch's own threads wait for each other at every layer, which is ten times slower while a
+    # browser has one of two cores. So whole frames and batches are shared out instead.
+    torch.set_num_threads(1)
     recipe = load_recipe(config_folder() / "recipes/adapt.yaml")
     return Job(start, open_perceiver(model, "cpu", workspace=workspace), recipe, seconds)
 
@@ -126,10 +131,13 @@ def _adapt_to_dataset(job: "Job", labels: Path, footage: "Footage | None", out: 
 def _serve(session: "Session", port: int) -> None:
     from surg_perception.console.labelling import labelling_app
     from surg_perception.console.server import serving
+    from surg_perception.model.backends.cpu import thread_count
 
     bare = [index for index, frame in enumerate(session.folder.frames) if not frame.is_labelled]
-    for index in tqdm(bare[:_PREPARED_FRAMES], "preparing", unit="frame", disable=None):
-        session.editor.prepare(index)
+    first = bare[:_PREPARED_FRAMES]
+    thread_map(
+        session.editor.prepare, first, max_workers=thread_count(), desc="preparing", disable=None
+    )
     with serving(labelling_app(session), port) as url:
         print(f"label at {url} (Ctrl-C ends it)", flush=True)
         if os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}:  # else a text browser would open

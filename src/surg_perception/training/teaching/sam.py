@@ -1,7 +1,6 @@
 """Outlines from boxes and points, by SAM 2.1 (Ravi et al. 2024)."""
 
 import hashlib
-import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -37,15 +36,13 @@ class Sam:
         self._model: Any = Sam2Model.from_pretrained(_MODEL, config=config)  # in eval mode
         self._cache, self._side = cache, side
         self._embeddings: dict[bytes, Tensors] = {}
-        self._encoding = threading.Lock()
 
     def embed(self, image: Image) -> Tensors:
         if self._cache:
             return cached(self._cache / "sam", image, self._encode)
         key = hashlib.sha256(image.tobytes()).digest()
         if key not in self._embeddings:
-            with self._encoding:  # another thread may be encoding this very picture
-                self._embeddings[key] = self._embeddings.get(key) or self._encode(image)
+            self._embeddings[key] = self._encode(image)
         return self._embeddings[key]
 
     @torch.no_grad()
