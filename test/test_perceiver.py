@@ -73,6 +73,17 @@ def test_any_other_picture_is_refused_by_name(backend, truth, image, cause):
             backend.perceiver().process(truth.image, right=image)
 
 
+def test_a_calibration_of_raw_pictures_alone_is_enough_unless_they_are_rectified(backend, tmp_path):
+    path = tmp_path / "left.yaml"
+    path.write_text(
+        "camera_matrix: [500, 0, 320, 0, 500, 240, 0, 0, 1]\n"
+        "distortion_coefficients: [0, 0, 0, 0, 0]\n"
+    )
+    assert backend.perceiver(calibration=str(path)).settings.pictures == "auto"
+    with pytest.raises(UserError, match="describes raw pictures"):
+        backend.perceiver(calibration=str(path), pictures="rectified")
+
+
 def test_wrong_arguments_are_named(backend, truth):
     with pytest.raises(ValueError, match="no parameter gauze_scor; did you mean gauze_score"):
         Perceiver(gauze_scor=0.5)

@@ -13,6 +13,12 @@ def test_a_round_view_is_found_despite_burnt_in_text(border):
     assert find_field_of_view(image).box == pytest.approx((300, 40, 1300, 1040), abs=12)
 
 
+def test_a_dim_side_of_the_view_is_kept_and_a_line_at_the_frames_edge_is_not():
+    image = np.zeros((360, 480, 3), np.uint8)
+    image[:, 60:300], image[:, 300:400], image[:, -2:] = 150, 20, 150
+    assert find_field_of_view(image).box == (60, 0, 400, 360)
+
+
 def test_a_glint_in_the_dark_is_not_the_view():
     image = np.zeros((480, 640, 3), np.uint8)
     image[200:260, 300:360] = 255

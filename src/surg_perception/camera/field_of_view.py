@@ -9,6 +9,8 @@ import numpy as np
 from surg_perception.arrays import Box, Floats, Image, Mask, Point, Size, size_of
 
 BORDER_BRIGHTNESS = 30  # recorders lift the black border to about 20
+_BORDER_NOISE = 12  # grey levels above the darkest pixels
+_BLACK_RANK = 27  # the second percentile of the samples
 _MIN_LIT_SHARE = 0.08  # of a row or column that is in the picture; burnt-in text lights less
 _PROBE_SIZE = (240, 180)
 _THUMBNAIL_SIZE = (176, 128)
@@ -55,14 +57,21 @@ class FieldOfView:
 
 
 def lit_pixels(image: Image) -> Mask:
+    return _brightness(image) > BORDER_BRIGHTNESS
+
+
+def _brightness(image: Image) -> Mask:
     blue, green, red = cv2.split(image)
-    return cv2.max(cv2.max(blue, green), red) > BORDER_BRIGHTNESS
+    return cv2.max(cv2.max(blue, green), red)
 
 
 def find_field_of_view(image: Image) -> FieldOfView:
     """The frame without its black borders; the whole frame when it is too dark to tell."""
     width, height = size_of(image)
-    lit = lit_pixels(cv2.resize(image, _PROBE_SIZE, interpolation=cv2.INTER_NEAREST_EXACT))
+    probe = _brightness(cv2.resize(image, _PROBE_SIZE, interpolation=cv2.INTER_NEAREST_EXACT))
+    # Beside a border that is truly black, a dim part of the scene may still hold an instrument.
+    black = int(np.sort(probe[::8, ::4], axis=None)[_BLACK_RANK])
+    lit = probe > min(black + _BORDER_NOISE, BORDER_BRIGHTNESS)
     x0, x1 = _lit_span(lit.view(np.uint8), 0, width)
     y0, y1 = _lit_span(lit.view(np.uint8), 1, height)
     return FieldOfView((x0, y0, x1, y1), (width, height))
@@ -71,7 +80,8 @@ def find_field_of_view(image: Image) -> FieldOfView:
 def _lit_span(probe: Mask, axis: int, length: int) -> tuple[int, int]:
     """The first lit column (axis 0) or row (axis 1) and the end of the last, in frame pixels."""
     shares = cv2.reduce(probe, axis, cv2.REDUCE_AVG, dtype=cv2.CV_32F).ravel()
-    lit = np.flatnonzero(shares > _MIN_LIT_SHARE)
+    # Capture cards leave a bright line at the frame's edge.
+    lit = np.flatnonzero(cv2.medianBlur(np.pad(shares, 1), 3).ravel()[1:-1] > _MIN_LIT_SHARE)
     if len(lit) < _MIN_SIDE_SHARE * len(shares):
         return 0, length
     step = length / len(shares)

@@ -12,10 +12,18 @@ class Rig:
     def __init__(self, settings: RigSettings, named_rectified: bool) -> None:
         self.rectified = {"auto": named_rectified, "raw": False}.get(settings.pictures, True)
         self.tolerance_s = settings.stereo_tolerance_s
-        self._from_file = None
+        self._from_file: Calibration | None = None
+        self._file_problem = ""
         if settings.calibration:
             right = Path(settings.right_calibration) if settings.right_calibration else None
-            self._from_file = load_calibration(Path(settings.calibration), right, self.rectified)
+            try:
+                self._from_file = load_calibration(
+                    Path(settings.calibration), right, self.rectified
+                )
+            except UserError as error:
+                if not (named_rectified and settings.pictures == "auto"):
+                    raise
+                self._file_problem = str(error)  # only a topic named as rectified will meet it
         elif settings.right_calibration:
             raise UserError("right_calibration needs calibration too")
 
@@ -23,6 +31,8 @@ class Rig:
         """Raises UserError with the reason that there is none."""
         if self._from_file is not None:
             return self._from_file
+        if self._file_problem:
+            raise UserError(self._file_problem)
         if left is None:
             raise UserError("no camera_info and no calibration file")
         return from_camera_info(left, right, self.rectified)

@@ -53,7 +53,9 @@ def inherit(network: nn.Module, parent: Bundle) -> None:
 def save_bundle(network: nn.Module, description: Description, folder: Path) -> None:
     # Half precision halves the file. Vectors stay whole: a tiny variance would round to zero.
     weights = {
-        name: (tensor.half() if tensor.dim() > 1 and name != "scale" else tensor).cpu().contiguous()
+        name: (tensor.half() if tensor.dim() > 1 and not name.endswith("scale") else tensor)
+        .cpu()
+        .contiguous()
         for name, tensor in network.state_dict().items()
     }
     (folder / WEIGHTS_FILE).write_bytes(save(weights))

@@ -1,46 +1,13 @@
-"""A frame's overlay at the video's size, which is quicker to draw than to shrink."""
+"""A frame of a replay's video."""
 
-import math
-from dataclasses import replace
-
-import cv2
-
-from surg_perception.arrays import Box, Image, Mask, Size, size_of
-from surg_perception.camera.field_of_view import shrink
+from surg_perception.arrays import Image, Size
 from surg_perception.drawing.overlay import draw_evacuation
 from surg_perception.evacuation.signals import Command
 from surg_perception.result import FrameResult
+from surg_perception.scaled_overlay import draw_scaled
 
 
 def draw_overlay(image: Image, result: FrameResult, command: Command, size: Size) -> Image:
-    if size != size_of(image):
-        # Bilinear resizing does not alias up to a half, and is the quicker.
-        is_mild = size[0] * 2 >= image.shape[1]
-        image = cv2.resize(image, size) if is_mild else shrink(image, size)
-        result = _resized(result, size)
-    overlay = result.draw(image)
+    overlay = draw_scaled(image, result, size)
     draw_evacuation(overlay, command.evacuation_l_per_min, command.reason)
     return overlay
-
-
-def _resized(result: FrameResult, size: Size) -> FrameResult:
-    """For drawing only: it scales just what is drawn."""
-    x, y = (new / old for new, old in zip(size, size_of(result.gauze_mask), strict=True))
-
-    def mask(values: Mask) -> Mask:
-        return cv2.resize(values, size, interpolation=cv2.INTER_NEAREST)
-
-    def box(x0: int, y0: int, x1: int, y1: int) -> Box:
-        return int(x0 * x), int(y0 * y), math.ceil(x1 * x), math.ceil(y1 * y)
-
-    return replace(
-        result,
-        gauze=[replace(piece, box=box(*piece.box)) for piece in result.gauze],
-        gauze_mask=mask(result.gauze_mask),
-        instruments=[
-            replace(tool, box=box(*tool.box), tip=tool.tip and (tool.tip[0] * x, tool.tip[1] * y))
-            for tool in result.instruments
-        ],
-        instrument_mask=mask(result.instrument_mask),
-        scene_mask=None if result.scene_mask is None else mask(result.scene_mask),
-    )

@@ -22,5 +22,6 @@ class Outliner(Protocol):
         box: Floats | None = None,
         inside: Sequence[Floats] = (),
         outside: Sequence[Floats] = (),
+        earlier: Mask | None = None,
     ) -> list[tuple[Mask, float]]:
         """Readings of the object in a box or under some points, each with its expected IoU."""
