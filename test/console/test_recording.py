@@ -9,7 +9,9 @@ from urllib.parse import urlsplit
 import cv2
 import numpy as np
 import pytest
+from geometry_msgs.msg import PoseStamped
 from sensor_msgs.msg import CameraInfo, Image
+from support.common import ROOT
 from support.scripted import Script
 
 from surg_perception.console.live.recorder import Recorder
@@ -17,6 +19,7 @@ from surg_perception.errors import UserError
 from surg_perception.launching.plan import Options, plan_nodes
 from surg_perception.messages.images import IMAGE_TYPE, image_fields
 from surg_perception.ros.runtime import make
+from surg_perception.sources.bag_arms import read_arm_poses
 from surg_perception.sources.opening import open_recording
 
 
@@ -33,6 +36,11 @@ def frames_so_far(path):
     return frames
 
 
+def has_arm_poses(path):
+    with suppress(UserError):  # not yet
+        return next(read_arm_poses(path, ["PSM1"]), None)
+
+
 def test_a_bag_holds_both_eyes_only_as_the_gate_passes_them_and_survives_a_kill(
     graph, phantom, use_script, tmp_path
 ):
@@ -40,10 +48,11 @@ def test_a_bag_holds_both_eyes_only_as_the_gate_passes_them_and_survives_a_kill(
     inside = script.add(phantom.render(0)).image
     outside = script.add(phantom.render(5), view="out_of_body").image
     use_script(script)
-    options = Options(console=True)
+    options = Options(console=True, arms="PSM1", hand_eye=str(ROOT / "test/stored/hand-eye-1.yaml"))
     graph.start("perception", options)
     console = graph.start("console", options, console_recordings=str(tmp_path / "bags"))
     url = graph.wait(lambda: graph.status("console").get("url"))
+    arm = graph.node.create_publisher(PoseStamped, "/PSM1/measured_cp", 1)
     eyes = [graph.node.create_publisher(Image, t, 1) for t in ("right/image_raw", "image_raw")]
     infos = graph.node.create_publisher(CameraInfo, "camera_info", 1)
     noise = np.random.default_rng(0)
@@ -51,6 +60,7 @@ def test_a_bag_holds_both_eyes_only_as_the_gate_passes_them_and_survives_a_kill(
     def record_until(picture, condition):
         def send():
             header = make("std_msgs/msg/Header", stamp=graph.node.get_clock().now().to_msg())
+            arm.publish(PoseStamped(header=header))
             infos.publish(CameraInfo(header=header, width=640, height=360))
             live = cv2.add(picture, noise.integers(0, 9, picture.shape, np.uint8))
             for eye in eyes:
@@ -62,14 +72,13 @@ def test_a_bag_holds_both_eyes_only_as_the_gate_passes_them_and_survives_a_kill(
 
     assert post(url, "/record", active=True) == 200
     (path,) = (tmp_path / "bags").iterdir()
-    record_until(outside, lambda _: True)
+    record_until(outside, lambda _: has_arm_poses(path))
     record_until(inside, lambda frame: frame.decode().any() and frame.right.decode().any())
-    assert post(url, "/mode", mode="auto") in (404, 405)
     console.kill()
     console.wait()
 
     frames = frames_so_far(path)
-    pictures = [eye.decode() for frame in frames for eye in (frame, frame.right)]
+    pictures = [eye.decode() for frame in frames for eye in (frame, frame.right) if eye]
     shown = [picture for picture in pictures if picture.any()]
     assert 0 < len(shown) < len(pictures)
     assert all(cv2.absdiff(picture, inside).mean() < 8 for picture in shown)

@@ -14,6 +14,7 @@ from surg_perception.launching.plan import Options, plan_nodes
 from surg_perception.parameters.capture import CaptureSettings
 from surg_perception.sources.capture import CameraLostError, CameraRefusedError, capture_frames
 from surg_perception.sources.capture_clock import CaptureClock
+from surg_perception.sources.opening import open_recording
 
 COLOUR = (40, 90, 200)
 
@@ -92,6 +93,12 @@ def test_a_camera_may_drive_a_real_device_and_its_password_is_in_no_parameter(ur
 def test_a_mistyped_url_is_refused_without_being_quoted(options):
     with pytest.raises(UserError, match="URL") as refusal:
         plan_nodes(options)
+    assert PASSWORD not in str(refusal.value)
+
+
+def test_a_url_that_is_given_as_a_recording_is_not_quoted(tmp_path):
+    with pytest.raises(UserError, match="not a recording") as refusal:
+        open_recording(tmp_path / f"rtsp://lab:{PASSWORD}@127.0.0.1/live")
     assert PASSWORD not in str(refusal.value)
 
 

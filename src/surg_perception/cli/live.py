@@ -28,7 +28,7 @@ def demo(
     backend: Annotated[BackendChoice | None, typer.Option(help="What runs the network.")] = None,
     workspace: WorkspaceOption = None,
     params_file: Annotated[str, typer.Option(help=ARGUMENTS["params_file"])] = "",
-    console: Annotated[bool, typer.Option(help=ARGUMENTS["console"])] = True,
+    console: Annotated[bool, typer.Option(help="Serve the live page; not with --servo.")] = True,
     seconds: Annotated[
         int | None,
         typer.Option(min=10, max=3600, help="How long the phantom plays.", show_default="40"),

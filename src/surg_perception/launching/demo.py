@@ -67,7 +67,8 @@ class _Watcher:
     def _on_diagnostics(self, message: Message) -> None:
         values = {pair.key: pair.value for status in message.status for pair in status.values}
         if "url" in values and "url" not in self._diagnostics:
-            self._progress.write(f"watch it at {values['url']}", sys.stderr)
+            self._progress.clear()
+            print(f"watch it at {values['url']}", file=sys.stderr)
         self._diagnostics |= values
         self._progress.total = int(self._diagnostics.get("frames") or 0) or None
 

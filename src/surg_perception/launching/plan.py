@@ -1,4 +1,4 @@
-"""Which nodes start, and how: one answer for the launch file, `run` and `demo`.
+"""Which nodes start, and how: shared by the launch file, `run` and `demo`.
 
 The launch file imports this under the system's Python, so it needs the standard library alone.
 """
@@ -77,7 +77,7 @@ class NodePlan:
 
 
 def large_frame_environment() -> dict[str, str]:
-    """What a process needs to pass whole frames quickly, less what the user has set."""
+    """Variables that speed up large frames on DDS, except those that the user has set."""
     wanted = {
         "MALLOC_MMAP_THRESHOLD_": _MALLOC_THRESHOLD,
         "MALLOC_TRIM_THRESHOLD_": _MALLOC_THRESHOLD,

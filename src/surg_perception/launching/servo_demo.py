@@ -42,11 +42,11 @@ _ARM = "PSM1"
 _SIZE = 640, 360
 _START = np.array([0.02, 0.012, 0.075])
 _GOALS = np.array([[-0.004, 0.006, 0.07], [0.014, 0.002, 0.08]])
-_GOAL_S = 6.0  # for each
+_GOAL_S = 6.0  # time allowed for each goal
 _CALIBRATION_ERROR_M, _CALIBRATION_ERROR_DEG = np.array([0.005, -0.005, 0.003]), 2.0
 _KINEMATIC_ERROR_M = 0.003
 _KINEMATICS_PERIOD_S, _FRAME_PERIOD_S = 0.02, 0.07
-_PATIENCE_S = 180.0  # for the first command; a GPU may have an engine to build first
+_START_TIMEOUT_S = 180.0  # until the first command; TensorRT may build an engine
 _TIMEOUT_S = 1.5  # the cameras are rendered on the same cores, so their frames are slow
 
 
@@ -171,7 +171,7 @@ def _run(options: Options, scope: Endoscope, arm: SimulatedArm, out: Path) -> li
             tqdm(desc="servo", total=round(duration), unit="s", disable=None, leave=False) as bar,
         ):
             rig, done = _Rig(node, scope, arm), threading.Event()
-            deadline = time.monotonic() + _PATIENCE_S
+            deadline = time.monotonic() + _START_TIMEOUT_S
 
             def spin() -> None:
                 while not done.is_set():

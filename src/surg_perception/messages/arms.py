@@ -23,7 +23,7 @@ def kinematics_topic(arm: str) -> str:
 
 
 def read_arm_pose(message: Message) -> ArmPose | None:
-    """None for one without a stamp, or with numbers that are no pose, as from an unhomed arm."""
+    """None if the message has no stamp or no valid pose, as from an arm that is not homed."""
     if hasattr(message, "transform"):
         point, q = message.transform.translation, message.transform.rotation
     else:
@@ -58,7 +58,7 @@ def with_covariance(stamped: Message, covariance: Floats, make: Factory) -> Mess
 
 
 def tip_transform(stamped: Message, arm: str, namespace: str, make: Factory) -> Message:
-    """tf2 refuses a name that starts with a slash."""
+    """The tip as a TF frame. Leading slashes are removed, since tf2 refuses them."""
     parent, at = stamped.header.frame_id.lstrip("/") or f"{arm}_base", stamped.pose.position
     transform = make(
         TRANSFORM_TYPE,

@@ -6,7 +6,7 @@ from surg_perception.evacuation.signals import Command, DeviceState, SmokeReport
 from surg_perception.messages.images import Factory, Message, seconds
 from surg_perception.smoke.reading import Smoke
 
-# SmokeLevel has no field for this, and one more would make recorded bags unplayable.
+# Marks a smoke level that is not live. A new field in SmokeLevel would break recorded bags.
 _NOT_LIVE_PREFIX = "replay"
 
 

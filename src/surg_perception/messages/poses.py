@@ -27,7 +27,7 @@ def pose_with_covariance(pose: Pose | None, make: Factory) -> Message:
 
 
 def _quaternion(axis: Floats) -> Floats:
-    """The shortest turn from z to the axis, so that the unobserved roll never jumps."""
+    """The shortest rotation from z to the axis, so that the unobserved roll never jumps."""
     return unit(np.array([-axis[1], axis[0], 0, 1 + axis[2] + 1e-12]))
 
 

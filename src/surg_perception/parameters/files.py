@@ -50,17 +50,17 @@ class Section:
     def is_meant_for(self, executable: str) -> bool:
         """Judged by the parameters that it holds, or by a name like the node's."""
         fields = NODE_SETTINGS[executable].model_fields
-        held = {_meant_name(name) or name for name in self.values} & fields.keys()
+        held = {_intended_name(name) or name for name in self.values} & fields.keys()
         likeness = SequenceMatcher(None, self.node_name, executable).ratio()
         if held and (self.is_for_any_node or self.node_name in NODE_SETTINGS):
             return True
         return bool(held & _DISTINCTIVE_NAMES) or likeness >= (0.75 if held else 0.85)
 
 
-def _meant_name(name: str) -> str | None:
-    """The distinctive name of ours that this is, perhaps misspelt or nested under another."""
+def _intended_name(name: str) -> str | None:
+    """Our parameter that `name` probably means, though misspelt or nested under another name."""
     last = name.rpartition(".")[2]
-    if last.startswith(("max_", "min_")):  # a lost limit does the most harm, so it gets more slack
+    if last.startswith(("max_", "min_")):  # matched more loosely: an ignored limit is dangerous
         longer = sorted(ours for ours in _DISTINCTIVE_NAMES if ours.startswith(f"{last}_"))
         return next(iter(get_close_matches(last, _DISTINCTIVE_NAMES, 1, 0.8) + longer), None)
     return next(iter(get_close_matches(last, _DISTINCTIVE_NAMES, 1, 0.88)), None)
@@ -113,7 +113,7 @@ def file_values(path: Path, executable: str, full_name: str) -> dict[str, object
     for section in sections:
         if section.reaches(full_name):
             values |= section_values(section, executable, f"{path}: ")
-        elif section.is_meant_for(executable) and not _is_for_a_twin(
+        elif section.is_meant_for(executable) and not _is_for_another_rig(
             section, sections, executable, full_name
         ):
             name = full_name.rpartition("/")[2]
@@ -130,17 +130,17 @@ def section_values(section: Section, executable: str, where: str = "") -> dict[s
     for name in sorted(section.values.keys() - fields.keys()):
         if not section.is_for_any_node:
             raise UserError(f"{where}{section.node_name} has no parameter {name}{_hint(name)}")
-        if name not in _OUR_NAMES and _meant_name(name):
+        if name not in _OUR_NAMES and _intended_name(name):
             raise UserError(f"{where}there is no parameter {name}{_hint(name)}")
     return {name: value for name, value in section.values.items() if name in fields}
 
 
 def _hint(name: str) -> str:
-    meant = _meant_name(name) or next(iter(get_close_matches(name, _OUR_NAMES, 1, 0.8)), name)
+    meant = _intended_name(name) or next(iter(get_close_matches(name, _OUR_NAMES, 1, 0.8)), name)
     return "" if meant == name else f"; did you mean {meant}?"
 
 
-def _is_for_a_twin(
+def _is_for_another_rig(
     stray: Section, sections: list[Section], executable: str, full_name: str
 ) -> bool:
     """One file may set up several rigs, each under its own namespace or node name."""

@@ -16,7 +16,7 @@ _URL = re.compile(r"(?P<scheme>\w+)://([^/?#]*@)?(?P<host>[\w.\-\[\]:]+)([/?#][^
 
 def is_url(source: str) -> bool:
     """Also a mistyped one, which must not be echoed as a missing file's name."""
-    return re.search(r"://|^\s*(rtsp|http)s?(:|//)", source, re.IGNORECASE) is not None
+    return re.search(r"://|(^|/)\s*(rtsp|http)s?(:|//)", source, re.IGNORECASE) is not None
 
 
 def is_camera(source: str) -> bool:

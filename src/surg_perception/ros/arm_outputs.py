@@ -29,7 +29,7 @@ _TF_QUEUE_DEPTH = 100
 
 
 class ArmOutput:
-    """One arm's. A tip that is not valid is not published, and `status` says why."""
+    """One arm's topics. A tip that is not valid is not published, and `status` says why."""
 
     def __init__(self, node: BaseNode[Any], arms: Arms, name: str) -> None:
         self.name, self.status = name, ""
@@ -47,7 +47,7 @@ class ArmOutput:
             self._frames = node.create_publisher(message_class(TF_TYPE), "/tf", _TF_QUEUE_DEPTH)
         node.create_subscription(PoseStamped, self._topic, self._answer, qos_profile_sensor_data)
         timeout = node.settings.arm_timeout_s
-        node.every(timeout / 2, partial(self._watch, timeout))
+        node.every(timeout / 2, partial(self._check_for_silence, timeout))
 
     @property
     def problem(self) -> str:
@@ -71,7 +71,7 @@ class ArmOutput:
                 tip_transform(message, self.name, self._node.get_namespace(), make)
             )
 
-    def _watch(self, timeout_s: float) -> None:
+    def _check_for_silence(self, timeout_s: float) -> None:
         if time.monotonic() - self._heard > timeout_s:
             self._report(f"the kinematics are stale: no new, valid pose on {self._topic}")
 

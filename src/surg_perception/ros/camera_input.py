@@ -1,4 +1,4 @@
-"""A subscription that fits whatever camera turns up."""
+"""A subscription that matches the camera's message type and QoS."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -25,7 +25,7 @@ class _Link(NamedTuple):
 class CameraInput:
     """Takes the raw topic if it is published, else the compressed one, with the camera's own QoS.
 
-    Neither reliability would do for all: a reliable subscriber hears nothing from a best-effort
+    No fixed reliability suits every camera: a reliable subscriber hears nothing from a best-effort
     camera, and a best-effort one loses nearly every large frame from a reliable camera.
     """
 

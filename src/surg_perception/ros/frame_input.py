@@ -17,9 +17,9 @@ from surg_perception.messages.images import Message, decode_image
 from surg_perception.ros.camera_input import CameraInput
 from surg_perception.ros.newest import Newest
 
-_MAX_WAIT_S = 0.015  # after this, a picture gives way to a newer one
+_MAX_WAIT_S = 0.015  # a picture that has waited longer is dropped if a newer one has come
 _RIGHT_FRAMES_KEPT = 6
-_DELIVERY_S = 0.015  # how much later than its stamp suggests the right frame may come
+_MAX_RIGHT_DELAY_S = 0.015  # extra time allowed for the right frame's delivery
 
 
 def _repaired_stamp(message: Message, repair: StampRepair) -> float:
@@ -28,7 +28,7 @@ def _repaired_stamp(message: Message, repair: StampRepair) -> float:
 
 
 class FrameInput:
-    """The executor's thread fills it, and the worker takes from it."""
+    """The executor's thread stores messages, and the perception node's worker takes them."""
 
     def __init__(
         self,
@@ -92,7 +92,7 @@ class FrameInput:
         with self._right_arrived:
             self._right_arrived.wait_for(
                 lambda: views and (views[-1].stamp or 0) >= earliest,
-                self._tolerance_s + _DELIVERY_S,
+                self._tolerance_s + _MAX_RIGHT_DELAY_S,
             )
             return list(views)
 

@@ -26,7 +26,7 @@ class Health:
         self.view = View.NO_PICTURE
         self.malformed = 0
         self._answered = 0
-        self._timings: deque[tuple[float, float]] = deque(maxlen=1000)  # when, and how long
+        self._timings: deque[tuple[float, float]] = deque(maxlen=1000)  # end time, duration
         self._problem, self._problem_time = Problem("", False), -math.inf
         self._poses = ""
         self._skew_ms: float | str = ""
@@ -46,7 +46,7 @@ class Health:
         self._problem, self._problem_time = problem, time.monotonic()
 
     def problem(self, silent_camera: str | None) -> Problem | None:
-        """The one that matters most now. `silent_camera` describes a camera that sends nothing."""
+        """The most important problem. `silent_camera` describes the camera if it sends nothing."""
         if time.monotonic() - self._problem_time < _RECENT_S:
             return self._problem
         if silent_camera:

@@ -7,9 +7,9 @@ from typing import Any
 from surg_perception.messages.images import IMAGE_TYPES, Message
 from surg_perception.ros.runtime import BaseNode
 
-PLAYER_TOPIC = "/surg_perception/playing"  # `player` advertises it, under whatever name it runs
-_BAG_PLAYER_TYPE = "rosbag2_interfaces/msg/ReadSplitEvent"  # and `ros2 bag play` this type
-_UNKNOWN_NODE = "_NODE_NAME_UNKNOWN_"  # until discovery has caught up
+PLAYER_TOPIC = "/surg_perception/playing"  # identifies `player`, whatever its node's name
+_BAG_PLAYER_TYPE = "rosbag2_interfaces/msg/ReadSplitEvent"  # identifies `ros2 bag play`
+_UNKNOWN_NODE = "_NODE_NAME_UNKNOWN_"  # the middleware's name for a node not yet discovered
 MAX_STAMP_ERROR_S = 2.0
 _NodeName = tuple[str, str]  # name, namespace
 
@@ -43,10 +43,10 @@ class Liveness:
         return bool(sources & players) or any(name == _UNKNOWN_NODE for name, _ in sources)
 
     def why_not_live(self, header: Message) -> str:
-        """Of the frame with this header. Empty if it is live."""
+        """Why the frame with this header is not live. Empty if it is."""
         if self._simulated_time:
             return "the clock is simulated"
-        # A player's last frames outlive it, until their stamps give them away.
+        # A player's last frames may arrive after it has gone, with stamps that still look recent.
         if self._played or monotonic() - self._last_played <= MAX_STAMP_ERROR_S:
             return "a player sends the pictures"
         if not abs(self._node.age(header)) <= MAX_STAMP_ERROR_S:

@@ -1,4 +1,4 @@
-"""The perception node: feeds the camera to a `Perceiver`, and publishes what it says."""
+"""The perception node: feeds the camera to a `Perceiver`, and publishes its results."""
 
 import threading
 import time
@@ -27,11 +27,11 @@ from surg_perception.view.status import View
 
 
 class PerceptionNode(BaseNode[PerceptionSettings]):
-    """A worker thread runs the model, so that the executor's can report a model that stalls."""
+    """A worker thread runs the model, so the executor can still report if it stalls."""
 
     def __init__(self) -> None:
         super().__init__("perception", PerceptionSettings, ThresholdSettings.model_fields)
-        cv2.setNumThreads(0)  # the network's threads have the cores
+        cv2.setNumThreads(0)  # OpenCV's threads would compete with the network's
         self._perceiver = perceiver = Perceiver(None, **self.settings.model_dump())
         loaded = perceiver.loaded
         self.get_logger().info(
@@ -107,7 +107,7 @@ class PerceptionNode(BaseNode[PerceptionSettings]):
         return time.monotonic() - since > self.settings.camera_timeout_s
 
     def _check_for_silence(self) -> None:
-        """Without answers, says so on the topics on which silence could pass for "clear"."""
+        """While no frame is answered, publishes that, so that silence cannot pass for "clear"."""
         self._input.refresh()
         self._liveness.refresh()  # before any frame of a new camera can be taken
         if not self._is_silent(self._health.last_answer):

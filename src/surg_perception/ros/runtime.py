@@ -81,7 +81,7 @@ class BaseNode(Node, Generic[_SettingsType]):
         )
 
     def every(self, period: float, callback: Callable[[], None]) -> None:
-        """On the steady clock, which neither a paused bag nor a time server can stop."""
+        """A timer on the steady clock, which neither a paused bag nor a time server can stop."""
         self.create_timer(period, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
     def start_thread(self, work: Callable[[], None]) -> threading.Thread:
@@ -117,12 +117,12 @@ class BaseNode(Node, Generic[_SettingsType]):
         self._diagnostics.publish(DiagnosticArray(header=self.header(), status=[status]))
 
     def close(self) -> None:
-        """Called while messages can still be sent."""
+        """Called at shutdown, while messages can still be sent."""
 
 
 @contextmanager
 def tool_node(name: str, namespace: str = "") -> Iterator[tuple[Node, SingleThreadedExecutor]]:
-    """For a command that looks at the graph, and spins when it chooses."""
+    """A node in a context of its own, for a command that spins the executor itself."""
     context = rclpy.Context()
     rclpy.init(args=[], context=context, signal_handler_options=SignalHandlerOptions.NO)
     executor = SingleThreadedExecutor(context=context)
@@ -153,7 +153,7 @@ def run_node(create: Callable[[], BaseNode[Any]]) -> NoReturn:
 def _start_ros() -> None:
     for flag, argument in pairwise(sys.argv):
         if flag == "--params-file":
-            read_sections(Path(argument))  # names a mistake better than ROS's parser does
+            read_sections(Path(argument))  # reports a mistake more clearly than ROS's parser
     try:
         # rclpy's own handler would end the context before a last command could be sent.
         rclpy.init(signal_handler_options=SignalHandlerOptions.NO)

@@ -1,4 +1,4 @@
-"""What a node that moves an arm needs: a dead-man switch, fresh inputs, and a reason to stop."""
+"""The base of nodes that move an arm: it stops without the dead-man switch or fresh inputs."""
 
 import math
 import time
@@ -14,7 +14,8 @@ from surg_perception.robot.kinematics import ArmPose
 from surg_perception.ros.runtime import make, message_class
 
 PERIOD_S = 0.02
-MAX_LEAD_S = 0.2  # of motion, that a goal may run ahead of a slow or blocked arm
+# A goal may run ahead of a slow or blocked arm by this many seconds of motion.
+MAX_LEAD_S = 0.2
 MOVING = "moving"
 
 
@@ -46,7 +47,7 @@ class ServoNode(Node):
         self.create_timer(PERIOD_S, self._step, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
     def next_goal(self, measured: ArmPose, goal: ArmPose) -> ArmPose:
-        """One period on from `goal`, which starts at the measured pose. May raise StopError."""
+        """The goal one period after `goal`, at first the measured pose. May raise StopError."""
         raise NotImplementedError
 
     def listen(self, topic: str, kind: str) -> None:
@@ -85,7 +86,7 @@ class ServoNode(Node):
         try:
             measured = self.fresh_pose("measured_cp")
             goal = self.next_goal(measured, self._goal or measured)
-            # Last, so that a user hears of other problems before pressing it.
+            # Checked last, so that other problems are reported before the switch is pressed.
             if list(self.fresh("dead_man").buttons[:1]) != [1]:
                 raise StopError("the dead-man switch is not held")
         except StopError as reason:

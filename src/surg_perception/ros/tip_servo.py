@@ -47,7 +47,7 @@ class TipServo(ServoNode):
         wanted = np.array([point.x, point.y, point.z])
         if not (wanted[2] > 0 and np.linalg.norm(wanted) < _MAX_GOAL_RANGE_M):
             raise StopError(f"the goal must lie within {_MAX_GOAL_RANGE_M} m in front of the lens")
-        # What has been commanded and not yet reached is no longer an error.
+        # Subtract motion that is commanded but not yet made, or the arm would overshoot.
         lead = goal.position - measured.position
         error = self._hand_eye.to_base(wanted) - [at.x, at.y, at.z] - lead
         velocity = error * min(_GAIN_PER_S, self._speed / (float(np.linalg.norm(error)) + 1e-9))

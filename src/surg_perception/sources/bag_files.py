@@ -106,7 +106,7 @@ def _opened(path: Path) -> Iterator[Mcap | Sqlite | Ros1]:
         with ExitStack() as stack:
             plain = path
             if path.suffix == ".active":
-                raise ValueError("its recorder did not finish; `rosbag reindex` mends that")
+                raise ValueError("its recorder did not finish; `rosbag reindex` repairs that")
             if path.suffix == ".zstd":
                 plain = Path(stack.enter_context(tempfile.TemporaryDirectory()), path.stem)
                 with path.open("rb") as packed, plain.open("wb") as unpacked:

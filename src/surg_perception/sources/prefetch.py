@@ -31,9 +31,9 @@ def prefetch(items: Iterable[_Item]) -> Generator[_Item, None, None]:
 def map_ahead(
     function: Callable[[_Item], _Result], items: Iterable[_Item]
 ) -> Generator[tuple[_Item, Future[_Result]], None, None]:
-    """Each item with its result, which one other thread works out. Close it to wait for that."""
+    """Each item with its result, computed on another thread. Close it to join that thread."""
     with ExitStack() as stack:
-        # A thread without a core of its own gets suspended while it holds the interpreter's lock.
+        # With few cores, another thread would be preempted while holding the GIL, and stall all.
         if len(os.sched_getaffinity(0)) > 2:
             items = stack.enter_context(closing(prefetch(items)))
         thread = stack.enter_context(ThreadPoolExecutor(1))
