@@ -32,6 +32,7 @@ from surg_perception.messages.images import seconds
 from surg_perception.ros.runtime import message_class, tool_node
 
 RATE_HZ = 30
+WARM_UP_S = 4.0  # Chromium is busy for some seconds after it opens a page
 BITS = 6  # so a number comes round every two seconds
 CHROMIUM = ["--disable-background-networking", "--disable-component-update", "--disable-gpu"]
 READ_NUMBERS = f"""
@@ -118,7 +119,7 @@ def measure(recording: Path, size: str, duration: float, scratch: Path) -> Itera
                     executor.spin_once(timeout_sec=0.05)
 
             def watch(condition: str, page=None) -> Row:
-                begin = time.time() + 2
+                begin = time.time() + WARM_UP_S
                 spin_until(lambda: time.time() > begin)
                 latencies.clear()
                 spin_until(lambda: time.time() > begin + duration)

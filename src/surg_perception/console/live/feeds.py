@@ -86,5 +86,6 @@ def _packet(picture: Picture, asked: float) -> bytes:
     The header dates the picture relative to the request, which arrived at `asked`. The page knows
     when it sent that, so it can bound the picture's age without sharing our clock.
     """
-    header = json.dumps({"taken_s": picture.taken - asked, "outlines": picture.outlines}).encode()
+    timing = {"taken_s": picture.taken - asked, "has_stamp": picture.has_stamp}
+    header = json.dumps(timing | {"outlines": picture.outlines}).encode()
     return struct.pack(">I", len(header)) + header + picture.jpeg

@@ -55,6 +55,7 @@ class Picture(NamedTuple):
     jpeg: bytes
     outlines: list[Json]
     taken: float  # on time.monotonic
+    has_stamp: bool  # if not, `taken` is only when it arrived
 
 
 class ConsoleNode(BaseNode[ConsoleSettings]):
@@ -130,8 +131,9 @@ class ConsoleNode(BaseNode[ConsoleSettings]):
         self._outlines = json.loads(message.data)
 
     def _on_preview(self, message: Message) -> None:
-        taken = time.monotonic() - self._delay_s(message.header)
-        self.picture = Picture(bytes(message.data), self._outlines, taken)
+        delay_s = self._delay_s(message.header)
+        taken = time.monotonic() - delay_s
+        self.picture = Picture(bytes(message.data), self._outlines, taken, has_stamp=delay_s > 0)
         self.on_picture()
 
     def _on_diagnostics(self, message: Message) -> None:

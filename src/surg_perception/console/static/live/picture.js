@@ -6,6 +6,7 @@ import { keepConnected, setText } from "./helpers.js";
 
 const STALE_AFTER_MS = 500;
 const TOUCH_REACH_PX = 14; // of the screen, round an outline
+const QUICK_DRAWING_MS = 30;
 const LAGS_KEPT = 30;
 const canvas = byId("picture");
 const context = canvas.getContext("2d", { alpha: false });
@@ -13,11 +14,12 @@ let outlines = [];
 let targetId = 0;
 let drawnAt = -Infinity;
 let lags = [];
+let hasStamp = false;
 let staleTimer;
 
-/** The median time from a frame's stamp to its drawing; 0 while the picture is stale. */
+/** The median time from a frame's stamp to its drawing; 0 if that is not known. */
 export function pictureLagMs() {
-  return byId("stale").hidden ? [...lags].sort((a, b) => a - b)[lags.length >> 1] : 0;
+  return hasStamp && byId("stale").hidden ? [...lags].sort((a, b) => a - b)[lags.length >> 1] : 0;
 }
 
 export function showPictureState({ perception, capture, view }) {
@@ -65,6 +67,7 @@ async function draw({ data, asked }) {
   }
 
   drawnAt = performance.now();
+  hasStamp = header.has_stamp;
   const lag = drawnAt - (asked + 1000 * header.taken_s);
   lags = [...lags.slice(1 - LAGS_KEPT), lag];
   byId("stale").hidden = lag < STALE_AFTER_MS;
@@ -90,9 +93,13 @@ canvas.onclick = (event) => {
 };
 
 keepConnected("/pictures", async (ask) => {
-  // The next picture travels while this one is decoded, and no more than that one.
+  let drawingMs = 0;
   for (let packet = await ask(); ; ) {
     if (document.hidden) await new Promise(requestAnimationFrame);
-    [packet] = await Promise.all([ask(), draw(packet)]);
+    const started = performance.now();
+    const isQuick = drawingMs < QUICK_DRAWING_MS;
+    const drawn = draw(packet).then(() => (drawingMs = performance.now() - started));
+    // The next picture travels while this one is decoded, unless it would grow old waiting.
+    [packet] = await Promise.all([isQuick ? ask() : drawn.then(ask), drawn]);
   }
 });
