@@ -10,7 +10,7 @@ augmentation:
   pasted_gauze: 0.25
   pasted_tissue: 0
   rendered_instruments: 0.05
-  rendered_gauze: 0.1
+  rendered_gauze: 0.05
   rendered_smoke: 0
   rendered_tissue: 0
   unusable_views: 0

@@ -1,3 +1,5 @@
+from pathlib import PurePath
+
 import numpy as np
 import pytest
 from support.common import BAG, assert_refused, cli
@@ -8,6 +10,8 @@ from surg_perception.adaptation.footage import Footage
 from surg_perception.adaptation.labels import LabelFolder
 from surg_perception.camera.encodings import decode_file
 from surg_perception.datasets.layouts import read_dataset
+from surg_perception.datasets.naming import frame_row
+from surg_perception.datasets.picking import case_name
 from surg_perception.errors import UserError
 
 
@@ -91,6 +95,11 @@ def test_a_bench_that_the_model_calls_obstructed_can_be_labelled_inside_its_crop
     footage = Footage([BAG], backend.perceiver(workspace="bench", crop=(40, 0, 600, 300)), {})
     [frame] = footage.to_label(1, ())
     assert np.shape(decode_file(frame.jpeg)) == (300, 560, 3)
+
+
+def test_a_recording_that_is_named_like_a_split_is_trained_on(tmp_path):
+    case = case_name(PurePath("test"), ())
+    assert frame_row(tmp_path, tmp_path / f"images/default/{case}/{case}_01.jpg").split == "train"
 
 
 def test_the_command_refuses_a_full_folder(tmp_path):

@@ -6,11 +6,10 @@ import numpy as np
 import pytest
 import torch
 from support.common import overlap
-from support.scripted import Answer, ScriptedBackend
 
 from surg_perception.adaptation import run, tuning
 from surg_perception.adaptation.carrying import carry_labels
-from surg_perception.adaptation.comparison import Comparison, Metric
+from surg_perception.adaptation.comparison import Comparison, Metric, compare
 from surg_perception.adaptation.gating import as_batch, fit_view_offset
 from surg_perception.adaptation.plan import plan_adaptation
 from surg_perception.camera.field_of_view import find_field_of_view, shrink
@@ -69,11 +68,11 @@ def test_it_learns_its_rig_and_a_new_type_and_changes_nothing_else(job, rig, pha
     before, after = heads(start, tissue), heads(adapted, tissue)
     assert_same(after._replace(types=after.types[:, :-1]), before)
     with pytest.raises(UserError, match="adapted already"):
-        plan_adaptation(rig, bundle, job.perceiver, "again")
+        plan_adaptation(rig, bundle, "again")
 
 
 def test_training_ends_by_the_clock(job, rig, monkeypatch):
-    plan = plan_adaptation(rig, job.start, job.perceiver, "slow")
+    plan = plan_adaptation(rig, job.start, "slow")
     tuner = tuning.Tuner(job.start, plan.description, job.recipe)
     monkeypatch.setattr(tuning, "monotonic", count().__next__)
     tuner.learn(plan.learnt, share=1000, seconds=4, tell=lambda _: None)
@@ -82,23 +81,17 @@ def test_training_ends_by_the_clock(job, rig, monkeypatch):
 
 def test_frames_of_another_split_are_scored_and_never_learnt(job, rig):
     rig[0] = replace(rig[0], row=rig[0].row.model_copy(update={"split": "val"}))
-    plan = plan_adaptation(rig, job.start, job.perceiver, "split")
+    plan = plan_adaptation(rig, job.start, "split")
     assert (plan.held_out, plan.learnt, plan.learns_held_out) == (rig[:1], rig[1:], False)
     with pytest.raises(UserError, match="at least 3"):
-        plan_adaptation(rig[1:3], job.start, job.perceiver, "few")
+        plan_adaptation(rig[1:3], job.start, "few")
 
 
-@pytest.mark.parametrize(
-    ("found", "taught"), [(0, ("instruments",)), (255, ("gauze", "instruments"))]
-)
-def test_frames_without_gauze_teach_that_head_only_if_it_finds_some(
-    job, rig, phantom, found, taught
-):
+def test_frames_without_gauze_do_not_teach_that_head_and_its_false_alarms_are_told(job, rig):
     rig = [replace(each, row=each.row.model_copy(update={"gauze": "none"})) for each in rig]
-    answer = Answer.of(phantom.render(0))
-    answer.masks[1] &= found
-    plan = plan_adaptation(rig, job.start, ScriptedBackend(answer).perceiver(), "bare")
-    assert plan.description.architecture.expert.heads == taught
+    taught = plan_adaptation(rig, job.start, "bare").description.architecture.expert.heads
+    assert taught == ("instruments",)
+    assert compare(rig[:1], job.perceiver, job.perceiver, taught).keeps_false_gauze
 
 
 @pytest.mark.parametrize(("view", "changes"), [((3, 0, 0, 1), False), ((0, 5, 1, 1), True)])

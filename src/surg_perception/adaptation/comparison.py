@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from surg_perception.arrays import Floats
+from surg_perception.arrays import Floats, size_of
 from surg_perception.datasets.manifest import Record
 from surg_perception.evaluation.scoring import FrameScore, score_frame
 from surg_perception.perceiver import Perceiver
@@ -35,6 +35,7 @@ class ComparedFrame:
 class Comparison:
     frames: list[ComparedFrame]
     metrics: list[Metric]  # pooled over the frames
+    keeps_false_gauze: bool = False  # that head was not taught, and finds gauze where there is none
 
     @property
     def is_better(self) -> bool:
@@ -48,7 +49,7 @@ def compare(
     records: Sequence[Record], start: Perceiver, tuned: Perceiver, heads: Collection[str]
 ) -> Comparison:
     """`heads` are those that were taught."""
-    frames, all_counts = [], []
+    frames, all_counts, has_false_gauze = [], [], False
     for record in records:
         image = record.image()
         results = start.process(image), tuned.process(image)
@@ -59,7 +60,9 @@ def compare(
         counts = {name: np.array([before[name], after[name]]) for name in before}
         frames.append(ComparedFrame(record, *results, _metrics([counts])))
         all_counts.append(counts)
-    return Comparison(frames, _metrics(all_counts))
+        if results[1].gauze and (labelled := record.gauze_mask(size_of(image))) is not None:
+            has_false_gauze |= not labelled.any()
+    return Comparison(frames, _metrics(all_counts), has_false_gauze and "gauze" not in heads)
 
 
 def _counts(score: FrameScore, heads: Collection[str], width: int) -> dict[str, tuple[int, int]]:

@@ -33,6 +33,8 @@ class Outcome:
         text += f". In all, it learnt from {_frames(self.labelled_count)}"
         if self.carried_count:
             text += f", and {self.carried_count} more that the labels were carried to"
+        if self.comparison.keeps_false_gauze:
+            text += ". It still finds gauze where there is none: to mend that, label real gauze too"
         return text + "."
 
     @property

@@ -36,13 +36,14 @@ def first_outline(sam: Outliner, image: Image, click: Click, guess: Mask | None)
     """`guess` is what the model found there.
 
     One click could mean a jaw, a shaft or the whole tool. The guess says which, and without one
-    the larger readings are preferred.
+    the larger readings are preferred. Parts that do not touch the clicked one take another click.
     """
     point = np.array(click[:2], float)
     readings = sam.outlines(image, inside=[point])
     if guess is not None:
+        guess = _patch_at(guess, click)
         readings += sam.outlines(image, box=box_of(guess), inside=[point])
-    cleaned = [(_cleaned(mask, [click]), score) for mask, score in readings]
+    cleaned = [(_cleaned(_patch_at(mask, click), [click]), score) for mask, score in readings]
     cleaned = [(mask, score) for mask, score in cleaned if mask[click.y, click.x]]
     if not cleaned:
         return _dab(image, click)
@@ -58,6 +59,10 @@ def first_outline(sam: Outliner, image: Image, click: Click, guess: Mask | None)
 def corrected_outline(sam: Outliner, image: Image, clicks: Sequence[Click], previous: Mask) -> Mask:
     """`previous` with the last click obeyed. A click only adds, or only removes."""
     last = clicks[-1]
+    if not last.inside:
+        patch = _patch_at(previous, last)
+        if not any(click.inside and patch[click.y, click.x] for click in clicks):
+            return previous ^ patch  # nothing in that patch was ever asked for
     inside, outside = (
         [np.array(click[:2], float) for click in clicks if click.inside is wanted]
         for wanted in (True, False)

@@ -8,7 +8,6 @@ from surg_perception.arrays import Mask, size_of
 from surg_perception.datasets.manifest import IGNORE, NOT_AN_INSTRUMENT, Record
 from surg_perception.errors import UserError
 from surg_perception.model.bundle import Bundle, Description, Expert
-from surg_perception.perceiver import Perceiver
 from surg_perception.training.plan import plan_run
 from surg_perception.training.recipe import Recipe
 
@@ -39,16 +38,11 @@ def require_adaptable(start: Bundle) -> None:
         raise UserError(f"{start.folder} is a teacher or a paper's network; use `train` for those")
 
 
-def plan_adaptation(
-    dataset: Sequence[Record], start: Bundle, perceiver: Perceiver, name: str
-) -> Plan:
-    """`perceiver` runs `start`."""
+def plan_adaptation(dataset: Sequence[Record], start: Bundle, name: str) -> Plan:
     require_adaptable(start)
     train = _with_masks(dataset, "train", MAX_FRAMES)
     shown = [_objects_shown(record) for record in train]
     heads = {head for each in shown for head in each}
-    if any(record.row.gauze and perceiver.process(record.image()).gauze for record in train):
-        heads.add("gauze")  # real or not, the labels say what it is
     if any(box.type != NOT_AN_INSTRUMENT for record in train for box in record.boxes):
         heads.add("types")
     showing = [record for record, each in zip(train, shown, strict=True) if each]
@@ -93,7 +87,10 @@ def _with_masks(dataset: Sequence[Record], split: str, limit: int) -> list[Recor
 
 
 def _objects_shown(record: Record) -> set[_Head]:
-    """A head with nothing to find or to unlearn is not taught: it would only learn to see none."""
+    """A head is taught only if some frame shows its object.
+
+    Unlearning false gauze from frames without any real gauze also halves the real pieces found.
+    """
     size = size_of(record.image())
     masks: dict[_Head, Mask | None] = {
         "instruments": record.instrument_mask(size),

@@ -54,7 +54,7 @@ def adapt(
     with locked(out):
         began = time.monotonic()
         tell("Reading the labels", 0)
-        plan = plan_adaptation(dataset, job.start, job.perceiver, printable(out.resolve().name))
+        plan = plan_adaptation(dataset, job.start, printable(out.resolve().name))
         tuner = Tuner(job.start, plan.description, job.recipe)
         others = unlabelled.images if unlabelled else ()
         total = _LEARNING + bool(others) * (_CARRYING + _RELEARNING)

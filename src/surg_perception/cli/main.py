@@ -1,4 +1,4 @@
-"""The commands, and one line for each error that a user can mend."""
+"""The command line. A user's error is printed as one line, without a traceback."""
 
 import logging
 import sys

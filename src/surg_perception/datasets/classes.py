@@ -59,5 +59,6 @@ def labelled_classes(
             f"the class(es) {', '.join(unknown):.200} may not be instruments: list each under "
             f"`instrument_classes:` or `ignore_classes:` in {OPTIONS_FILE}"
         )
-    # A set with no gauze in it is common. One with no instrument in any frame was not labelled.
+    # Declared gauze counts even if it is never used, since many operations have none. A declared
+    # instrument that is never used was probably not labelled.
     return kept | (({GAUZE} & set(declared)) - dropped)

@@ -34,7 +34,7 @@ def find_coco(folder: Path) -> dict[Path, Content]:
         paths = [path for path in paths if not _OTHER_TASKS.match(path.stem)]
     found = {}
     for path in paths:
-        with _malformed(path):
+        with _refusing_malformed(path):
             content = json.loads(path.read_bytes())
         if isinstance(content, dict) and {"images", "annotations"} <= content.keys():
             found[path] = content
@@ -44,7 +44,7 @@ def find_coco(folder: Path) -> dict[Path, Content]:
 def read_coco(folder: Path, files: dict[Path, Content], options: DatasetOptions) -> list[Record]:
     declared, used = set[str](), set[str]()
     for path, content in files.items():
-        with _malformed(path):
+        with _refusing_malformed(path):
             names = _class_names(content)
             declared |= set(names.values())
             used |= {names[each["category_id"]] for each in content["annotations"]}
@@ -53,15 +53,15 @@ def read_coco(folder: Path, files: dict[Path, Content], options: DatasetOptions)
     splits = _splits(subsets.values(), options)
     records: list[Record] = []
     for path, subset in subsets.items():
-        with _malformed(path):
-            # A file that lacks a class says nothing about it.
+        with _refusing_malformed(path):
+            # A class that this file does not declare is unknown in its frames, not absent.
             own = classes & set(_class_names(files[path]).values())
             records += _records(folder, path, files[path], subset, splits[subset], own)
     return records
 
 
 @contextmanager
-def _malformed(path: Path) -> Iterator[None]:
+def _refusing_malformed(path: Path) -> Iterator[None]:
     try:
         yield
     except (KeyError, IndexError, TypeError, ValueError) as error:
@@ -72,7 +72,7 @@ def _class_names(content: Content) -> dict[int, str]:
     return {category["id"]: plain_name(category["name"]) for category in content["categories"]}
 
 
-def _home(folder: Path, path: Path) -> Path:
+def _dataset_root(folder: Path, path: Path) -> Path:
     """The folder that a COCO file describes."""
     is_nested = path.parent != folder and path.parent.name.lower() == "annotations"
     return path.parents[1] if is_nested else path.parent
@@ -80,7 +80,7 @@ def _home(folder: Path, path: Path) -> Path:
 
 def _subset(folder: Path, path: Path, paths: Collection[Path]) -> str:
     """The name of the file or of its folder, whichever tells it from the other COCO files."""
-    home = _home(folder, path)
+    home = _dataset_root(folder, path)
     name = re.sub("^(instances|annotations|result)(_|$)", "", path.stem) or _DEFAULT_SUBSET
     if home == folder:
         return name
@@ -90,10 +90,10 @@ def _subset(folder: Path, path: Path, paths: Collection[Path]) -> str:
 
 
 def _splits(subsets: Collection[str], options: DatasetOptions) -> dict[str, Split | None]:
-    """None leaves it to the pictures' folders."""
+    """Each subset's split, or None where the pictures' folders must decide it."""
     splits = {name: options.splits.get(name) or split_mentioned(name) for name in subsets}
     unnamed = [name for name, split in splits.items() if not split and name != _DEFAULT_SUBSET]
-    if unnamed and "train" in splits.values():  # then the others may well be held out
+    if unnamed and "train" in splits.values():  # the others are probably meant to be held out
         raise UserError(
             f"the subset {unnamed[0]} is not named train, val or test: say which it is with "
             f"`splits: {{{unnamed[0]}: val}}` in {OPTIONS_FILE}"
@@ -117,7 +117,7 @@ def _records(
                     f"{path}: annotation {each['id']} ({name}) is {kind} without an outline"
                 )
             shapes[each["image_id"]].append(_shape(name, each, sizes[each["image_id"]]))
-    home = _home(folder, path)
+    home = _dataset_root(folder, path)
     places = [f"images/{subset}", f"{subset}/images", subset, "images", "data", "."]
     roots = [base / place for base in (home, folder) for place in places if (base / place).is_dir()]
     for image in content["images"]:

@@ -29,15 +29,15 @@ _OTHER_LABELS = (
 def read_folders(folder: Path, options: DatasetOptions) -> list[Record]:
     records = []
     for images in sorted({*folder.glob("images"), *folder.glob("*/images")}):
-        homes = _mask_folders(images, options)
-        classes = tuple(read_lines(folder / CLASSES_FILE)) if "scene" in homes else ()
-        masks = {task: _by_name(home) for task, home in homes.items()}
+        mask_folders = _find_mask_folders(images, options)
+        classes = tuple(read_lines(folder / CLASSES_FILE)) if "scene" in mask_folders else ()
+        masks = {task: _by_name(mask_folder) for task, mask_folder in mask_folders.items()}
         for image in pictures_in(images, images.rglob("*")):
             key = str(image.relative_to(images).with_suffix(""))
             names, made = {}, dict[str, Callable[[], Mask]]()
             for task, found in masks.items():
                 if key not in found:
-                    raise UserError(f"{image} has no mask in {homes[task]}")
+                    raise UserError(f"{image} has no mask in {mask_folders[task]}")
                 names[task] = str(found[key].relative_to(folder))
                 read = read_classes if task == "scene" else read_binary
                 made[names[task]] = partial(read, found[key])
@@ -48,26 +48,28 @@ def read_folders(folder: Path, options: DatasetOptions) -> list[Record]:
     return records
 
 
-def _mask_folders(images: Path, options: DatasetOptions) -> dict[str, Path]:
-    homes = {task: images.with_name(task) for task in _TASKS if images.with_name(task).is_dir()}
+def _find_mask_folders(images: Path, options: DatasetOptions) -> dict[str, Path]:
+    mask_folders = {
+        task: images.with_name(task) for task in _TASKS if images.with_name(task).is_dir()
+    }
     if images.with_name("masks").is_dir():
         if options.masks is None:
             raise UserError(
                 "rename masks/ to instruments/, gauze/ or scene/, or say which it is with "
                 f"`masks:` in {OPTIONS_FILE}"
             )
-        homes[options.masks] = images.with_name("masks")
+        mask_folders[options.masks] = images.with_name("masks")
     others = (path for pattern in _OTHER_LABELS for path in images.parent.glob(pattern))
-    if not homes and (unread := next(others, None)):
+    if not mask_folders and (unread := next(others, None)):
         raise UserError(
             f"cannot read labels such as {unread}: export COCO, or YOLO with its data.yaml or "
             f"{CLASSES_FILE}, or put masks in instruments/, gauze/ or scene/"
         )
-    return homes
+    return mask_folders
 
 
-def _by_name(home: Path) -> dict[str, Path]:
+def _by_name(mask_folder: Path) -> dict[str, Path]:
     return {
-        str(path.relative_to(home).with_suffix("")).removesuffix("_mask"): path
-        for path in pictures_in(home, home.rglob("*"))
+        str(path.relative_to(mask_folder).with_suffix("")).removesuffix("_mask"): path
+        for path in pictures_in(mask_folder, mask_folder.rglob("*"))
     }

@@ -102,7 +102,7 @@ class Record:
     row: FrameRow
     boxes: list[BoxRow]
     tips: list[TipRow]
-    # Readers for those names in `row` that are not files in `folder` to be read as they are.
+    # Readers for the pictures and masks in `row` that are computed, not read straight from a file.
     made: Mapping[str, Callable[[], Image]] = field(default_factory=dict)
     scene_classes: tuple[str, ...] = ()
 
@@ -216,7 +216,7 @@ def read_rows(path: Path, kind: type[_RowType]) -> Iterator[_RowType]:
 
 
 def _cell(column: str, text: str) -> str:
-    """Without Windows' backslashes, a decimal comma, or a spreadsheet's capitals and ".0"."""
+    """Undoes what Windows and spreadsheets do: backslashes, decimal commas, capitals and ".0"."""
     if column in ("split", "view", "instruments_kind", "smoke", "smoke_grade"):
         return re.sub(r"[.,]0+$", "", text.lower())
     return re.sub(r"^(-?\d+),(\d+)$", r"\1.\2", text.replace("\\", "/"))

@@ -1,4 +1,4 @@
-"""dataset.yaml: what a dataset's own files leave unsaid."""
+"""dataset.yaml: the options that a dataset's own files cannot express."""
 
 from pathlib import Path
 from typing import Any, Literal

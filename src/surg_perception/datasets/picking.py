@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 from surg_perception.arrays import Floats, Image
 from surg_perception.camera.field_of_view import shrink
+from surg_perception.datasets.naming import split_named
 from surg_perception.errors import FrameError, UserError
 from surg_perception.files import printable
 from surg_perception.instruments.instrument import UNKNOWN_TYPE
@@ -46,7 +47,8 @@ class Candidate:
 
 def case_name(recording: PurePath, taken: Collection[str]) -> str:
     stem = printable("_".join(recording.parts)).replace("\\", "")
-    numbered = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
+    is_split = stem.isalpha() and split_named(stem)  # test.mp4's frames are for training too
+    numbered = (f"{stem}-{number}" if number > 1 or is_split else stem for number in count(1))
     return next(name for name in numbered if name not in taken)
 
 

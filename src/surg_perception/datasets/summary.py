@@ -1,4 +1,4 @@
-"""What a dataset holds, to be looked at before hours go into it."""
+"""A dataset's counts and a contact sheet, to check before a long training run."""
 
 import hashlib
 from collections import Counter
@@ -21,10 +21,11 @@ _LABELS = ("instruments", "gauze", "smoke", "scene")
 
 
 def refuse_copies(records: Sequence[Record]) -> None:
-    """The same picture under two names, on both sides of a split."""
+    """Refuses a picture that is in two splits under different names."""
     seen: dict[bytes, Record] = {}
     for record in records:
-        if record.row.image in record.made or record.row.view == "no_picture":  # all blanks agree
+        # Blank frames are identical without being copies.
+        if record.row.image in record.made or record.row.view == "no_picture":
             continue
         digest = hashlib.sha256((record.folder / record.row.image).read_bytes()).digest()
         if (first := seen.setdefault(digest, record).row).split != record.row.split:
@@ -60,7 +61,7 @@ def contact_sheet(records: Sequence[Record], perceiver: Perceiver) -> Image:
 
 
 def perceive(record: Record, perceiver: Perceiver) -> FrameResult:
-    """The results for a frame that is to be drawn. Its label can hide it, as the model can."""
+    """The results for a frame that is to be drawn. A `view` label can also hide the picture."""
     result = perceiver.process(record.image())
     if perceiver.hides_pictures and not View(record.row.view or "ok").allows_picture:
         return replace(result, picture_allowed=False)

@@ -56,7 +56,7 @@ class TypeStatistics:
 
 
 def rehearsal_loss(network: Network, start: Network) -> Tensor:
-    """On samples of the stored types, `network` is to answer as `start` does."""
+    """Distils `start`'s type head into `network`'s, on samples of the stored Gaussians."""
     memory = start.refinement
     if memory is None or not (stored := memory.type_spreads.flatten(1).any(1)).any():
         return start.mean.new_zeros(())
