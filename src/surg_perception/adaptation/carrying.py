@@ -10,11 +10,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from surg_perception.adaptation.outlining import Outliner, box_of, iou
+from surg_perception.adaptation.outlining import box_of, iou
 from surg_perception.arrays import Image, Mask
 from surg_perception.datasets.manifest import IGNORE, FrameRow, Record
 from surg_perception.perceiver import Perceiver
 from surg_perception.training.teaching.boxes import deepest_point
+from surg_perception.training.teaching.tools import Outliner
 
 _MIN_AGREEMENT = 0.75  # IoU
 

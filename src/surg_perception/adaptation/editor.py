@@ -8,13 +8,14 @@ import numpy as np
 from pydantic import Field
 
 from surg_perception.adaptation.labels import Frame, Label, LabelFolder, RunLengths
-from surg_perception.adaptation.outlining import Click, Outliner, corrected_outline, first_outline
+from surg_perception.adaptation.outlining import Click, corrected_outline, first_outline
 from surg_perception.arrays import Image, Mask
 from surg_perception.datasets.classes import GAUZE, type_name
 from surg_perception.errors import UserError
 from surg_perception.perceiver import Perceiver
 from surg_perception.settings import Settings
 from surg_perception.training.mask_tips import distance_to_edge, read_outline, view_mask
+from surg_perception.training.teaching.tools import Outliner
 
 _MAX_LABELS = 30  # in a frame
 

@@ -1,29 +1,18 @@
 """From clicks to the outline of one object."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from surg_perception.arrays import Floats, Image, Mask
+from surg_perception.training.teaching.tools import Outliner
 
 _MIN_PATCH = 0.0005  # of the frame; smaller patches and holes are SAM's noise
 _MAX_TOOL_SHARE = 0.4  # of the frame; a larger reading is the background
 _CHANGE_COST = 1.5  # too small a correction is easier to mend than too large a one
 _BRUSH = 0.012  # of the frame's width
-
-
-class Outliner(Protocol):
-    def outlines(
-        self,
-        image: Image,
-        box: Floats | None = None,
-        inside: Sequence[Floats] = (),
-        outside: Sequence[Floats] = (),
-        earlier: Mask | None = None,
-    ) -> list[tuple[Mask, float]]:
-        """As `Sam.outlines`."""
 
 
 class Click(NamedTuple):

@@ -11,7 +11,6 @@ from pathlib import Path
 from surg_perception.adaptation.carrying import carry_labels
 from surg_perception.adaptation.comparison import compare
 from surg_perception.adaptation.outcome import Outcome
-from surg_perception.adaptation.outlining import Outliner
 from surg_perception.adaptation.plan import plan_adaptation
 from surg_perception.adaptation.tuning import Tuner
 from surg_perception.arrays import Image
@@ -24,6 +23,7 @@ from surg_perception.perceiver import Perceiver
 from surg_perception.training.card import draft_card
 from surg_perception.training.folder import locked
 from surg_perception.training.recipe import Recipe
+from surg_perception.training.teaching.tools import Outliner
 
 Progress = Callable[[str, float], None]  # what is being done, and the share of the run that is over
 # The time that each stage gets, relative to the others.

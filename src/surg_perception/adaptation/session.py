@@ -10,10 +10,10 @@ from surg_perception.adaptation.editor import Edit, Editor
 from surg_perception.adaptation.footage import Footage
 from surg_perception.adaptation.labels import LabelFolder
 from surg_perception.adaptation.outcome import Outcome
-from surg_perception.adaptation.outlining import Outliner
 from surg_perception.adaptation.run import Job, Unlabelled, adapt
 from surg_perception.datasets.layouts import read_dataset
 from surg_perception.errors import UserError, one_line
+from surg_perception.training.teaching.tools import Outliner
 
 _LOGGER = logging.getLogger(__name__)
 

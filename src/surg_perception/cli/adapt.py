@@ -25,9 +25,9 @@ from surg_perception.perceiver import Perceiver
 
 if TYPE_CHECKING:
     from surg_perception.adaptation.footage import Footage
-    from surg_perception.adaptation.outlining import Outliner
     from surg_perception.adaptation.run import Job
     from surg_perception.adaptation.session import Session
+    from surg_perception.training.teaching.tools import Outliner
 
 _PREPARED_FRAMES = 10  # before the page opens, so that no click waits for that work
 _SAM_SIDE = 768  # jaws need more than 512, and SAM's own 1024 takes twice as long
