@@ -21,7 +21,7 @@ from surg_perception.messages.images import decode_image, image_fields, seconds
 from surg_perception.messages.results import SMOKE, VIEW, VIEW_CODES, topics_for
 from surg_perception.ros import image_sender
 from surg_perception.ros.image_sender import ImageSender
-from surg_perception.ros.runtime import make
+from surg_perception.ros.runtime import BaseNode, make
 from surg_perception.sources.opening import open_recording
 from surg_perception.view.status import View
 
@@ -214,10 +214,16 @@ def test_thresholds_change_while_it_runs_and_nothing_else_does(graph, phantom):
     graph.wait(lambda: gauze[-1].valid and not gauze[-1].pieces, meanwhile=send)
 
 
+def node_with(publisher):
+    node = SimpleNamespace(publisher=lambda *_: publisher)
+    node.start_thread = lambda work: BaseNode.start_thread(node, work)
+    return node
+
+
 def test_an_image_that_cannot_be_sent_holds_up_nothing_and_the_newest_follow(graph):
     """The sender's thread is held, as a frozen subscriber holds it."""
     heard, held, released = graph.listen(IMAGE, "mask"), threading.Event(), threading.Event()
-    node = SimpleNamespace(publisher=lambda _, name: graph.node.create_publisher(Image, name, 10))
+    node = node_with(graph.node.create_publisher(Image, "mask", 10))
     sender = ImageSender(node, "mask")
 
     def stuck():
@@ -248,7 +254,7 @@ def test_a_topic_that_stays_costly_to_send_rests_in_proportion(monkeypatch):
 
     publisher = SimpleNamespace(publish=publish, get_subscription_count=lambda: 1)
     monkeypatch.setattr(image_sender, "time", SimpleNamespace(thread_time=lambda: clock[0]))
-    sender = ImageSender(SimpleNamespace(publisher=lambda *_: publisher), "mask")
+    sender = ImageSender(node_with(publisher), "mask")
     monkeypatch.setattr(sender._closed, "wait", rests.append)
     for _ in range(5):
         sender.send(Image)
