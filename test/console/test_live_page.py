@@ -8,12 +8,15 @@ import numpy as np
 import pytest
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from playwright.sync_api import expect, sync_playwright
+from sensor_msgs.msg import CompressedImage
 from support.scripted import Script
 
 from surg_perception.files import write_picture
 from surg_perception.launching.plan import Options
+from surg_perception.ros.preview_output import PREVIEW_TOPIC
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-gpu"]
+EARLIER_TALLY = '{"console_id": "x", "name": "", "pieces_in": 7, "pieces_out": 0, "time": 0}'
 MARKUP = "<img src=x onerror=document.title='run'>"
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
@@ -47,6 +50,7 @@ def test_the_controls_work_and_nothing_stale_looks_live(graph, phantom, use_scri
             check_target(page, graph, scene)
             check_thresholds(page, graph)
             check_gauze(page)
+            check_a_second_run(page, graph)
             check_a_dead_camera(page, graph, nodes)
             check_stop_while_other_nodes_hang(page, graph, nodes)
             check_a_lost_connection(page, nodes)
@@ -94,13 +98,26 @@ def check_thresholds(page, graph):
 
 
 def check_gauze(page):
+    page.evaluate(f"localStorage.setItem('gauze tally', '{EARLIER_TALLY}')")
+    page.reload()
+    expect(page.locator("#earlier-tally")).to_contain_text("7 in, 0 out")
     for label in ("One more piece in", "One more piece in", "One more piece out"):
         page.get_by_label(label).click()
     expect(page.locator(".sighting img").first).to_have_js_property("naturalWidth", 320)
     page.get_by_label("Dismiss this sighting").first.click()
     expect(page.locator("#restore")).to_have_text("Restore 1 dismissed")
+    expect(page.locator("#balance")).to_have_text("1 piece not counted out")
+    assert page.evaluate("JSON.parse(localStorage.getItem('gauze tally')).pieces_in") == 2
     page.reload()
     expect(page.locator("#balance")).to_have_text("1 piece not counted out")
+
+
+def check_a_second_run(page, graph):
+    second = graph.node.create_publisher(CompressedImage, PREVIEW_TOPIC, 1)
+    expect(page.locator("#stale-title")).to_have_text("Two runs share these topics")
+    expect(page.locator("#stale")).to_be_visible()
+    graph.wait(lambda: second.get_subscription_count() == 0)
+    graph.node.destroy_publisher(second)
 
 
 def check_a_dead_camera(page, graph, nodes):
@@ -118,7 +135,8 @@ def check_a_dead_camera(page, graph, nodes):
 
 def check_stop_while_other_nodes_hang(page, graph, nodes):
     nodes["perception"].send_signal(signal.SIGSTOP)
-    page.locator("#stop").click()
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
     expect(page.locator("#stop-outcome")).to_have_text(
         "Stop confirmed: the device reports no flow."
     )

@@ -55,6 +55,7 @@ def test_a_stalled_stream_is_lost(camera, scheme, monkeypatch):
         (lambda camera: camera.url("http", f"{PASSWORD}x"), "user name or password"),
         (lambda camera: camera.url("rtsp", f"{PASSWORD}x"), "user name or password"),
         (lambda camera: camera.url("http", path="still.jpg"), "not a live video stream"),
+        (lambda camera: camera.url("http", path="index.html"), "web page"),
         (lambda _: "/dev/null", "gives no video"),
         (lambda _: "/dev/video99", "no such device"),
     ],

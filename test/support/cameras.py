@@ -15,6 +15,7 @@ import cv2
 PASSWORD = "s3cr3t"
 RATE_HZ = 25
 _AUTHORIZATION = "Basic " + base64.b64encode(f"lab:{PASSWORD}".encode()).decode()
+_PAGE = b'<html><img src="/live"></html>'
 _SDP = (
     "v=0\r\no=- 0 0 IN IP4 127.0.0.1\r\ns=camera\r\nt=0 0\r\nm=video 0 RTP/AVP 96\r\n"
     "a=rtpmap:96 H264/90000\r\na=fmtp:96 packetization-mode=1\r\na=control:video\r\n"
@@ -63,6 +64,8 @@ class _Connection(socketserver.StreamRequestHandler):
                 self._headers = parse_headers(self.rfile)
                 if self._headers["Authorization"] != _AUTHORIZATION:
                     self._reply('WWW-Authenticate: Basic realm="camera"', status="401 Unauthorized")
+                elif path.endswith(".html"):
+                    return self._reply(f"Content-Length: {len(_PAGE)}", body=_PAGE)
                 elif method == "GET":
                     return self._send_snapshot() if path.endswith(".jpg") else self._send_mjpeg()
                 elif method == "PLAY":

@@ -1,6 +1,7 @@
 """What the console shows of a frame: the overlay as a small JPEG, and the instruments' outlines.
 
-Drawing it small costs this process less than sending the whole `overlay` and a mask would.
+Drawing it small costs this process less than sending the whole `overlay` and a mask would. The
+outlines are JSON in the picture's `format`, so that they cannot be paired with another frame.
 """
 
 import json
@@ -9,7 +10,6 @@ from typing import Any
 
 import cv2
 import numpy as np
-from std_msgs.msg import String
 
 from surg_perception.arrays import Image, size_of
 from surg_perception.messages.images import Message
@@ -19,7 +19,7 @@ from surg_perception.ros.newest import Newest
 from surg_perception.ros.runtime import BaseNode, make
 from surg_perception.scaled_overlay import draw_scaled
 
-PREVIEW_TOPIC, OUTLINES_TOPIC = f"{GATED}/preview", f"{GATED}/outlines"
+PREVIEW_TOPIC = f"{GATED}/preview"
 _PREVIEW_TYPE = "sensor_msgs/msg/CompressedImage"
 _MAX_WIDTH = 1280
 _JPEG_QUALITY = 82
@@ -29,7 +29,6 @@ _OUTLINE_WIDTH = 320  # a mask is subsampled to about this before it is traced
 class PreviewOutput:
     def __init__(self, node: BaseNode[Any]) -> None:
         self._previews = node.publisher(_PREVIEW_TYPE, PREVIEW_TOPIC)
-        self._outlines = node.publisher("std_msgs/msg/String", OUTLINES_TOPIC)
         self._newest: Newest[tuple[Image, FrameResult, Message]] = Newest()
         self._thread = node.start_thread(self._work)
 
@@ -45,12 +44,14 @@ class PreviewOutput:
     def _work(self) -> None:
         while item := self._newest.take():
             image, result, header = item
-            self._outlines.publish(String(data=json.dumps(_outlines(result))))
             width, height = size_of(image)
             factor = math.ceil(width / _MAX_WIDTH)  # a whole one is the quickest to resize by
             overlay = draw_scaled(image, result, (width // factor, height // factor))
             _, jpeg = cv2.imencode(".jpg", overlay, [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])
-            self._previews.publish(make(_PREVIEW_TYPE, header=header, format="jpeg", data=jpeg))
+            notes = {"outlines": _outlines(result), "is_hidden": not result.picture_allowed}
+            self._previews.publish(
+                make(_PREVIEW_TYPE, header=header, format=json.dumps(notes), data=jpeg)
+            )
 
 
 def _outlines(result: FrameResult) -> list[dict[str, object]]:

@@ -33,6 +33,7 @@ _STREAM_OPTIONS = {
     "fpsprobesize": "0",
 }
 _NOT_A_STREAM = "it is not a live video stream"
+_WEB_PAGE_HINT = "if this is the camera's web page, give the address of the picture on it"
 _REFUSALS: dict[type[Exception], str] = {
     av.HTTPUnauthorizedError: "it refuses the user name or password",
     av.HTTPForbiddenError: "it refuses access",
@@ -60,7 +61,9 @@ def capture_frames(source: str, settings: CaptureSettings) -> Iterator[RecordedF
         with _open(source, settings) as container:
             stream = _live_stream(container)
             with closing(container.demux(stream)) as packets:  # type: ignore[type-var]
-                yield from _stamped(_pictures(stream, map(_copied, packets)))
+                yield from _stamped(
+                    _pictures(stream, packets if is_url(source) else map(_copied, packets))
+                )
     except (av.ExitError, av.error.TimeoutError):
         raise CameraLostError("it sends nothing") from None
     except av.FFmpegError as error:  # its text and its traceback quote the URL
@@ -80,13 +83,20 @@ def _open(source: str, settings: CaptureSettings) -> InputContainer:
         "input_format": settings.capture_format,
     }
     options = _STREAM_OPTIONS if is_url(source) else {k: v for k, v in device_options.items() if v}
-    return av.open(
-        source,
-        format=None if is_url(source) else "v4l2",
-        container_options=options | {"fflags": "-genpts"},  # making up stamps holds frames back
-        timeout=(_OPEN_TIMEOUT_S, _READ_TIMEOUT_S),
-        metadata_errors="replace",
-    )
+    try:
+        return av.open(
+            source,
+            format=None if is_url(source) else "v4l2",
+            container_options=options | {"fflags": "-genpts"},  # made-up stamps hold frames back
+            timeout=(_OPEN_TIMEOUT_S, _READ_TIMEOUT_S),
+            metadata_errors="replace",
+        )
+    except av.FFmpegError as error:
+        if source.startswith("http") and isinstance(error, av.InvalidDataError):
+            raise CameraRefusedError(f"{_NOT_A_STREAM}; {_WEB_PAGE_HINT}") from None
+        if source.startswith("http") and error.errno == errno.EIO:  # or a stream that dropped
+            raise CameraLostError(f"it hung up before any video; {_WEB_PAGE_HINT}") from None
+        raise
 
 
 def _live_stream(container: InputContainer) -> av.VideoStream:

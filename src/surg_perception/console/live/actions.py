@@ -91,6 +91,7 @@ class Actions:
                     await asyncio.to_thread(node.recorder.close)
             elif wanted.active:
                 node.recorder = await asyncio.to_thread(Recorder, node.recordings)
+                node.get_logger().info(f"recording to {node.recorder.path}")
         return _reply()
 
     async def count(self, request: web.Request) -> web.Response:

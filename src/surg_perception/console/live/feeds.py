@@ -44,7 +44,8 @@ class Feeds:
             async for _ in socket:
                 self._node.last_request = now = time.monotonic()
                 history = self._node.readings.history(after=charted_until)
-                charted_until = history[-1][0] or 0 if history else charted_until
+                if history:
+                    charted_until = history[-1].time
                 await socket.send_json(self._state() | {"now": now, "history": history})
         return socket
 
@@ -75,6 +76,7 @@ class Feeds:
         return node.readings.to_json() | {
             "console_id": node.sender_id,
             "name": node.get_namespace().strip("/"),
+            "has_second_run": node.has_second_run,
             "gauze": node.gauze.to_json(),
             "recording": node.recorder and node.recorder.to_json(),
         }
@@ -87,5 +89,5 @@ def _packet(picture: Picture, asked: float) -> bytes:
     when it sent that, so it can bound the picture's age without sharing our clock.
     """
     timing = {"taken_s": picture.taken - asked, "has_stamp": picture.has_stamp}
-    header = json.dumps(timing | {"outlines": picture.outlines}).encode()
+    header = json.dumps(timing | picture.notes).encode()
     return struct.pack(">I", len(header)) + header + picture.jpeg

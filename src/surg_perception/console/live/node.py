@@ -9,8 +9,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from diagnostic_msgs.msg import DiagnosticArray
-from rclpy.qos import qos_profile_sensor_data
-from std_msgs.msg import String
 
 from surg_perception.console.live.gauze import GauzeBoard
 from surg_perception.console.live.readings import HISTORY_PERIOD_S, Json, Readings
@@ -28,10 +26,7 @@ from surg_perception.messages.results import TOPICS
 from surg_perception.parameters.console import ConsoleSettings
 from surg_perception.ros.gated_output import CAMERA_TOPICS, GATED
 from surg_perception.ros.liveness import MAX_STAMP_ERROR_S
-from surg_perception.ros.preview_output import (
-    OUTLINES_TOPIC,
-    PREVIEW_TOPIC,
-)
+from surg_perception.ros.preview_output import PREVIEW_TOPIC
 from surg_perception.ros.runtime import BaseNode
 
 _FRAME_TYPES = {topic.name: topic.type for topic in TOPICS if topic.type != IMAGE_TYPE}
@@ -53,7 +48,7 @@ _WATCHED_FOR_S = 3.0  # after a page's last request
 
 class Picture(NamedTuple):
     jpeg: bytes
-    outlines: list[Json]
+    notes: Json  # its outlines, and whether the privacy gate hides it
     taken: float  # on time.monotonic
     has_stamp: bool  # if not, `taken` is only when it arrived
 
@@ -66,13 +61,12 @@ class ConsoleNode(BaseNode[ConsoleSettings]):
         self.recorder: Recorder | None = None
         self.recordings = Path(self.settings.console_recordings).expanduser().absolute()
         self.last_request = -math.inf
+        self.has_second_run = False
         self.on_picture: Callable[[], object] = lambda: None
-        self._outlines: list[Json] = []
         self._prefix = self.get_namespace().rstrip("/") + "/"
         self._pictures = PictureSubscriptions(self)
         self._shown = PolledSubscriptions("_console_shown", depth=1)
         self._recorded = PolledSubscriptions("_console_recorded", depth=50, raw=True)
-        self.create_subscription(String, OUTLINES_TOPIC, self._on_outlines, qos_profile_sensor_data)
         self.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 20)
         self.every(0.1, self._poll)
         self.every(HISTORY_PERIOD_S, self.readings.sample)
@@ -95,7 +89,9 @@ class ConsoleNode(BaseNode[ConsoleSettings]):
             self.picture = None
         for topic in CAMERA_TOPICS if is_recording else ():
             pictures[f"{GATED}/{topic}"] = partial(self._record_picture, f"/{topic}")
-        self._pictures.keep(pictures)
+        # Two runs that share topics mix their cameras, and one may be set to hide nothing.
+        self.has_second_run = self.count_publishers(PREVIEW_TOPIC) > 1
+        self._pictures.keep({} if self.has_second_run else pictures)
 
     def _shown_topics(self, is_watched: bool) -> Topics:
         names = _CHARTED + _SHOWN if is_watched else _CHARTED
@@ -127,13 +123,11 @@ class ConsoleNode(BaseNode[ConsoleSettings]):
     def _store(self, topic: str, message: Message) -> None:
         self.readings.put(topic, message, self._delay_s(message.header))
 
-    def _on_outlines(self, message: Message) -> None:
-        self._outlines = json.loads(message.data)
-
     def _on_preview(self, message: Message) -> None:
         delay_s = self._delay_s(message.header)
         taken = time.monotonic() - delay_s
-        self.picture = Picture(bytes(message.data), self._outlines, taken, has_stamp=delay_s > 0)
+        notes = json.loads(message.format)
+        self.picture = Picture(bytes(message.data), notes, taken, has_stamp=delay_s > 0)
         self.on_picture()
 
     def _on_diagnostics(self, message: Message) -> None:

@@ -3,7 +3,7 @@
 import math
 import time
 from collections import deque
-from typing import Any
+from typing import Any, NamedTuple
 
 from surg_perception.drawing.overlay import tool_colour
 from surg_perception.messages.images import Message
@@ -13,8 +13,14 @@ Json = dict[str, Any]
 MAX_AGE_S = 0.5  # of a frame's results and of the insufflator's reports
 HISTORY_S, HISTORY_PERIOD_S = 300, 0.5
 _MAX_REPORT_AGE_S = 2.5  # of what comes once a second
-_MAX_VIEW_AGE_S = 1.5  # perception waits `camera_timeout_s` before it says "no picture"
 _VIEWS = {code: view.value for view, code in VIEW_CODES.items()}
+
+
+class Sample(NamedTuple):
+    time: float
+    smoke: float | None
+    flow: float | None
+    pressure: float | None
 
 
 class Readings:
@@ -22,7 +28,7 @@ class Readings:
 
     def __init__(self) -> None:
         self._last: dict[str, tuple[Message, float]] = {}
-        self._history: deque[list[float | None]] = deque(maxlen=round(HISTORY_S / HISTORY_PERIOD_S))
+        self._history: deque[Sample] = deque(maxlen=round(HISTORY_S / HISTORY_PERIOD_S))
 
     def put(self, name: str, message: Message, delay_s: float = 0.0) -> None:
         """`name` is a topic, or a node for its diagnostics. `delay_s` is its age on arrival."""
@@ -42,14 +48,13 @@ class Readings:
     def sample(self) -> None:
         device = self._device() or {}
         values = self._smoke_level(), device.get("flow"), device.get("pressure")
-        self._history.append([time.monotonic(), *values])
+        self._history.append(Sample(time.monotonic(), *values))
 
-    def history(self, after: float) -> list[list[float | None]]:
-        """Rows of time, smoke level, flow and pressure."""
-        return [row for row in self._history.copy() if (row[0] or 0) > after]
+    def history(self, after: float) -> list[Sample]:
+        return [sample for sample in self._history.copy() if sample.time > after]
 
     def to_json(self) -> Json:
-        view, source = self.fresh("view/status", _MAX_VIEW_AGE_S), self.fresh("camera/source")
+        view, source = self.fresh("view/status"), self.fresh("camera/source")
         status = self.fresh("insufflator/status")
         return {
             "perception": self.diagnostics("perception") or None,

@@ -48,7 +48,9 @@ function keepCopy(tally) {
     const when = new Date(earlier.time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
     const counts = `${earlier.pieces_in} in, ${earlier.pieces_out} out`;
     setText(byId("earlier-tally-text"), `An earlier run${earlier.name && ` of ${earlier.name}`} counted ${counts} (${when}).`);
-  } else if (JSON.stringify(tally) !== copied) {
+  }
+  // An offer that nobody answers must not keep this run's count from being copied.
+  if ((!earlier || tally.pieces_in || tally.pieces_out) && JSON.stringify(tally) !== copied) {
     copied = JSON.stringify(tally);
     localStorage.setItem(COPY_KEY, JSON.stringify({ ...tally, time: Date.now() }));
   }

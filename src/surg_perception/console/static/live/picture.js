@@ -22,10 +22,12 @@ export function pictureLagMs() {
   return hasStamp && byId("stale").hidden ? [...lags].sort((a, b) => a - b)[lags.length >> 1] : 0;
 }
 
-export function showPictureState({ perception, capture, view }) {
+export function showPictureState({ perception, capture, view, has_second_run }) {
   targetId = Number(perception?.target ?? 0);
   let cause = ["No new picture", ""];
-  if (performance.now() - drawnAt < STALE_AFTER_MS && lags.at(-1) > STALE_AFTER_MS / 2) {
+  if (has_second_run) {
+    cause = ["Two runs share these topics", "Their results are mixed, and no picture is shown or recorded. End one, or give each a namespace."];
+  } else if (performance.now() - drawnAt < STALE_AFTER_MS && lags.at(-1) > STALE_AFTER_MS / 2) {
     cause = ["The picture is late", `It is ${(lags.at(-1) / 1000).toFixed(1)} s behind the camera.`];
   } else if (!perception) {
     cause = ["Perception is silent", "It is still starting, or it has stopped."];
@@ -66,6 +68,7 @@ async function draw({ data, asked }) {
     context.stroke(target.path);
   }
 
+  byId("privacy").hidden = !header.is_hidden;
   drawnAt = performance.now();
   hasStamp = header.has_stamp;
   const lag = drawnAt - (asked + 1000 * header.taken_s);

@@ -14,7 +14,7 @@ export function showRecording({ recording }) {
   const { path, frames, hidden, dropped, error } = recording;
   const warnings = [
     error && `The recording failed: ${error}.`,
-    hidden && `${hidden} are black: the privacy gate hides what is not surely in a body (on a bench, set workspace:=bench).`,
+    hidden && `${hidden} are black, hidden for privacy.`,
     dropped && `${dropped} were dropped: this machine or its disk is too slow.`,
   ].filter(Boolean);
   const summary = `${isActive ? "Recording" : "Recorded"} ${frames} frames in ${path}`;
