@@ -39,6 +39,14 @@ def test_a_stream_gives_pictures_and_dates_those_that_were_held_up(camera, schem
         list(frames)
 
 
+def test_a_fragmented_mp4_is_live_though_it_has_a_duration(camera):
+    frames = capture_frames(camera.url("http", path="live.mp4"), CaptureSettings())
+    assert np.allclose(next(frames).decode(), COLOUR, atol=4)
+    camera.drop()
+    with pytest.raises(CameraLostError, match="the stream ended"):
+        list(frames)
+
+
 @pytest.mark.parametrize("scheme", ["http", "rtsp"])
 def test_a_stalled_stream_is_lost(camera, scheme, monkeypatch):
     monkeypatch.setattr("surg_perception.sources.capture._READ_TIMEOUT_S", 0.3)
@@ -56,6 +64,7 @@ def test_a_stalled_stream_is_lost(camera, scheme, monkeypatch):
         (lambda camera: camera.url("rtsp", f"{PASSWORD}x"), "user name or password"),
         (lambda camera: camera.url("http", path="still.jpg"), "not a live video stream"),
         (lambda camera: camera.url("http", path="index.html"), "web page"),
+        (lambda camera: camera.url("http", path="film.mp4"), "but a file"),
         (lambda _: "/dev/null", "gives no video"),
         (lambda _: "/dev/video99", "no such device"),
     ],

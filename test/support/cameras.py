@@ -1,6 +1,7 @@
-"""A network camera on loopback: MJPEG over HTTP, and H.264 over RTSP, behind a password."""
+"""A network camera on loopback: MJPEG and MP4 over HTTP, and H.264 over RTSP, behind a password."""
 
 import base64
+import io
 import itertools
 import socketserver
 import struct
@@ -66,6 +67,8 @@ class _Connection(socketserver.StreamRequestHandler):
                     self._reply('WWW-Authenticate: Basic realm="camera"', status="401 Unauthorized")
                 elif path.endswith(".html"):
                     return self._reply(f"Content-Length: {len(_PAGE)}", body=_PAGE)
+                elif path.endswith(".mp4"):
+                    return self._send_mp4(is_live=path == "/live.mp4")
                 elif method == "GET":
                     return self._send_snapshot() if path.endswith(".jpg") else self._send_mjpeg()
                 elif method == "PLAY":
@@ -98,6 +101,22 @@ class _Connection(socketserver.StreamRequestHandler):
             jpeg = cv2.imencode(".jpg", picture)[1].tobytes()
             head = f"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {len(jpeg)}\r\n\r\n"
             self.wfile.write(head.encode() + jpeg + b"\r\n")
+
+    def _send_mp4(self, is_live):
+        """In fragments as it is filmed, or as a finished file. Neither states its length."""
+        self._reply("Content-Type: video/mp4")
+        file = io.BytesIO()
+        flags = "frag_every_frame+empty_moov" if is_live else "frag_keyframe"
+        with av.open(file, "w", "mp4", {"movflags": flags, "flush_packets": "1"}) as container:
+            stream = container.add_stream("mpeg4", RATE_HZ)
+            stream.height, stream.width = self.server.picture(0).shape[:2]
+            for _, picture in itertools.islice(self._pictures(), None if is_live else 3):
+                sent = file.tell()
+                container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "bgr24")))
+                if is_live:
+                    self.wfile.write(file.getvalue()[sent:])
+        if not is_live:
+            self.wfile.write(file.getvalue())
 
     def _send_h264(self):
         self._reply("Session: 1")

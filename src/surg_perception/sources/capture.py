@@ -72,7 +72,8 @@ def capture_frames(source: str, settings: CaptureSettings) -> Iterator[RecordedF
         if error.errno in (errno.EINVAL, errno.ENOTTY):
             cause = _NOT_A_STREAM if is_url(source) else "it gives no video of the format asked for"
             raise CameraRefusedError(f"{cause} ({error.strerror})") from None
-        raise CameraLostError(str(error.strerror)) from None
+        if error.errno != errno.EIO or not is_url(source):  # EIO: a server hung up
+            raise CameraLostError(str(error.strerror)) from None
     raise CameraLostError("the stream ended")
 
 
@@ -100,11 +101,14 @@ def _open(source: str, settings: CaptureSettings) -> InputContainer:
 
 
 def _live_stream(container: InputContainer) -> av.VideoStream:
-    if container.duration or (container.size or 0) > 0:  # a recording must not pass for live
-        raise CameraRefusedError(f"{_NOT_A_STREAM} but a file; download it, and give its path")
     if not container.streams.video or container.streams.video[0].codec_context is None:
         raise CameraRefusedError("it has no video that FFmpeg can decode")
-    return container.streams.video[0]
+    stream = container.streams.video[0]
+    # A live MP4 has a duration too, that of its first fragments, but it lists no frames.
+    has_end = stream.frames if "mp4" in container.format.name else container.duration
+    if has_end or (container.size or 0) > 0:  # a recording must not pass for live
+        raise CameraRefusedError(f"{_NOT_A_STREAM} but a file; download it, and give its path")
+    return stream
 
 
 def _copied(packet: _Packet) -> _Packet:

@@ -8,7 +8,7 @@ const VIEWS = {
   out_of_body: ["Out of body", "warn", "The picture is hidden, and smoke is not measured."],
   obstructed: ["Obstructed", "warn", "A trocar, a smeared lens, or tissue against it. No result is valid."],
   no_picture: ["No picture", "bad", "No result is valid."],
-  frozen: ["Frozen", "bad", "The camera repeats one picture. No result is valid."],
+  frozen: ["Frozen", "bad", "The camera repeats one picture, or nothing moves and compression hides its noise. No result is valid."],
   unknown: ["Model failed", "bad", "No result is valid."],
 };
 const SILENT = ["Unknown", "bad", "No result is current."];
