@@ -1,6 +1,6 @@
 # The second stage of the shipped model, on the teacher's labels: see scripts/retrain.
 based_on: surg-3-first.yaml
-steps: 3200
+steps: 15000
 learning_rate: 0.0008
 encoder_rate: 0.3
 decay_share: 0.8

@@ -88,6 +88,37 @@ def test_a_second_peak_moves_the_tip_midway_only_if_it_is_a_jaw(second, expected
     assert tool.tip == pytest.approx(FIELD.point_to_frame(expected, (88, 64)), abs=2)
 
 
+@pytest.mark.parametrize(
+    ("kind", "expected"), [((5, 0, 0), (55, 31)), ((0, 5, 0), (56, 22))], ids=["grasper", "hook"]
+)
+def test_a_peak_on_one_of_two_open_jaws_moves_between_them(kind, expected):
+    shaft, jaw, other = ((0, 30), (40, 30)), ((40, 30), (56, 22)), ((40, 30), (54, 40))
+    outputs = drawn((*shaft, 0, kind), (*jaw, 0.9, kind), (*other, 0, kind))
+    outputs.embedding[:] = 0
+    (tool,) = find_instruments(outputs, FIELD, MODEL)[1]
+    assert tool.tip == pytest.approx(FIELD.point_to_frame(expected, (88, 64)), abs=24)
+
+
+def test_the_inside_of_a_bent_wrist_is_not_taken_for_open_jaws():
+    outputs = drawn(((0, 30), (45, 30), 0, (5, 0, 0)), ((45, 30), (47, 48), 0.9, (5, 0, 0)))
+    outputs.embedding[:] = 0
+    (tool,) = find_instruments(outputs, FIELD, MODEL)[1]
+    assert tool.tip == pytest.approx(FIELD.point_to_frame((47, 48), (88, 64)), abs=2)
+
+
+def test_a_rod_with_a_peak_at_each_end_has_no_valid_tip():
+    outputs = drawn(((30, 30), (50, 30), 0.8, (5, 0, 0)), ((50, 30), (30, 30), 0.7, (5, 0, 0)))
+    (tool,) = find_instruments(outputs, FIELD, MODEL)[1]
+    assert (tool.tip, tool.why_no_tip) == (None, "two places look like its tip")
+
+
+def test_a_stub_at_the_edge_has_no_valid_tip():
+    outputs = drawn(((0, 30), (3, 30), 0.9, (5, 0, 0)))
+    outputs.instrument_logits[:, 8:] = -8
+    (tool,) = find_instruments(outputs, FIELD, MODEL)[1]
+    assert (tool.tip, tool.why_no_tip) == (None, "too little of the instrument is in view")
+
+
 def test_clutter_gives_no_more_instruments_than_the_tracker_has_slots():
     outputs = drawn()
     for x in range(4, 88, 16):

@@ -1,7 +1,6 @@
 """Which instrument each cell belongs to, by clustering the network's embedding."""
 
 import math
-from functools import reduce
 
 import numpy as np
 
@@ -23,7 +22,7 @@ def group_cells(embedding: Floats, min_cells: float) -> list[Mask]:
     step = math.ceil(count / _MAX_SAMPLES)
     centres = _modes(embedding[:, ::step].copy(), min_cells / step)
     distances = [_squared_distances(embedding, centre) for centre in centres]
-    nearest = reduce(np.minimum, distances, _MAX_RADIUS**2)
+    nearest = np.min(distances, axis=0, initial=_MAX_RADIUS**2)
     return [distance == nearest for distance in distances]
 
 

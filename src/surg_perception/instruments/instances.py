@@ -7,7 +7,6 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 from scipy.special import expit
 
@@ -17,18 +16,15 @@ from surg_perception.instruments.cells import on_other_grid, positions
 from surg_perception.instruments.grouping import MAX_INSTRUMENTS, group_cells
 from surg_perception.instruments.instrument import UNKNOWN_TYPE, Instrument, Outline
 from surg_perception.instruments.splitting import join_by_tracks, split_by_shape, split_by_tracks
+from surg_perception.instruments.tips import centred_on_jaws, find_tip, shaft_direction
 from surg_perception.model.bundle import Description, Thresholds
 from surg_perception.model.decoding import empty_mask, grow_labels, upscale_labels
 from surg_perception.model.outputs import Outputs
 
 _TIP_MARGIN = 4  # cells searched round a mask: between open jaws, the tip lies off it
-_PEAK_RADIUS = 6  # cells averaged round a peak
-_MIN_JAW_SCORE = 0.4  # of the first peak's, for a second jaw
-_MAX_JAW_GAP = 24  # cells
-_MAX_JAW_SKEW = 0.6  # of the gap: how much further one jaw may reach than the other
+_WITHOUT_JAWS = ("hook", "irrigator")
 _TYPE_SIGMA = 7  # cells: the type is read near the tip, since shafts look alike
 _MIN_TYPE_WEIGHT = 0.02
-_MIN_ELONGATION = 2  # length over width, below which a mask has no axis of its own
 
 
 class _Group(NamedTuple):
@@ -61,15 +57,18 @@ def find_instruments(
         points = np.array(field.to_frame(on_grid[0], on_grid[1], grid))
         centre = points.sum(axis=1) / len(group.cells)
         offsets = points - centre[:, None]
-        peak, tip_score = _tip(heatmap, (search_areas == region.label).view(np.uint8), on_grid)
-        why_no_tip = _why_no_tip(peak, tip_score, grid, model.thresholds)
+        allowed = (search_areas == region.label).view(np.uint8)
+        peak, tip_score, why_no_tip = find_tip(heatmap, allowed, on_grid, model.thresholds.tip)
         has_tip = not why_no_tip
+        kind = _type(outputs.types, group.cells, peak, grid, model)
+        if has_tip and kind not in _WITHOUT_JAWS:
+            peak = centred_on_jaws(peak, group.cells, grid)
         front = field.point_to_frame(peak, grid) if has_tip else _innermost(points, field)
-        direction = _direction(offsets, (front[0] - centre[0], front[1] - centre[1]))
+        direction = shaft_direction(offsets, (front[0] - centre[0], front[1] - centre[1]))
         instruments.append(
             Instrument(
                 label=region.label,
-                type=_type(outputs.types, group.cells, peak, grid, model),
+                type=kind,
                 score=group.score,
                 box=region.box,
                 tip=front if has_tip else None,
@@ -108,59 +107,12 @@ def _confident_groups(
     return sorted(groups, key=lambda group: -len(group.cells))[:MAX_INSTRUMENTS]
 
 
-def _tip(heatmap: Floats, allowed: Mask, on_grid: Floats) -> tuple[Point, float]:
-    """The tip's cell and score. Wide-open jaws have a peak each, and the tip is midway."""
-    first, score = _peak(heatmap, allowed)
-    others = cv2.circle(allowed.copy(), (round(first[0]), round(first[1])), _PEAK_RADIUS, 0, -1)
-    if expit(cv2.minMaxLoc(heatmap, others)[1]) < _MIN_JAW_SCORE * score or not others.any():
-        return first, score
-    second, _ = _peak(heatmap, others)
-    middle = (first[0] + second[0]) / 2, (first[1] + second[1]) / 2
-    centre = on_grid.mean(axis=1)
-    gap = math.dist(first, second)
-    # Jaws lie side by side; a second peak along the shaft is a wrist, or where tissue covers it.
-    is_beside = abs(math.dist(first, centre) - math.dist(second, centre)) < _MAX_JAW_SKEW * gap
-    return (middle if is_beside and gap < _MAX_JAW_GAP else first), score
-
-
-def _peak(heatmap: Floats, allowed: Mask) -> tuple[Point, float]:
-    """The strongest allowed cell, refined to the centroid of the heat round it, and its score."""
-    _, best, _, (x, y) = cv2.minMaxLoc(heatmap, allowed)
-    x0, y0 = max(x - _PEAK_RADIUS, 0), max(y - _PEAK_RADIUS, 0)
-    near = np.s_[y0 : y + _PEAK_RADIUS + 1, x0 : x + _PEAK_RADIUS + 1]
-    weights = (expit(heatmap[near], dtype=float) * allowed[near]) ** 2 + 1e-12
-    moments = cv2.moments(weights)
-    centroid = x0 + moments["m10"] / moments["m00"], y0 + moments["m01"] / moments["m00"]
-    return centroid, float(expit(best))
-
-
-def _why_no_tip(peak: Point, score: float, grid: Size, thresholds: Thresholds) -> str:
-    if score < thresholds.tip:
-        return "the tip is not in view"
-    # There, a tip cannot be told from a shaft that the edge cuts.
-    if not (1 < peak[0] < grid[0] - 2 and 1 < peak[1] < grid[1] - 2):
-        return "the tip is at the edge of the view"
-    return ""
-
-
 def _innermost(points: Floats, field: FieldOfView) -> Point:
     """The point nearest the middle: instruments come in from the edge, so it is their front."""
     x0, y0, x1, y1 = field.box
     xs, ys = points
     nearest = np.hypot((xs - (x0 + x1) / 2) / (x1 - x0), (ys - (y0 + y1) / 2) / (y1 - y0)).argmin()
     return float(xs[nearest]), float(ys[nearest])
-
-
-def _direction(offsets: Floats, to_front: Point) -> Point:
-    """The principal axis of `offsets` (2, n), as a unit vector towards the front."""
-    (xx, xy), (_, yy) = (offsets @ offsets.T).tolist()
-    mean, spread = (xx + yy) / 2, math.hypot((xx - yy) / 2, xy)
-    if mean + spread > _MIN_ELONGATION**2 * (mean - spread):  # the two eigenvalues
-        angle = math.atan2(2 * xy, xx - yy) / 2
-    else:
-        angle = math.atan2(to_front[1], to_front[0])
-    x, y = math.cos(angle), math.sin(angle)
-    return (x, y) if x * to_front[0] + y * to_front[1] >= 0 else (-x, -y)
 
 
 def _outline(centre: Floats, offsets: Floats, front: Point, direction: Point, area: int) -> Outline:

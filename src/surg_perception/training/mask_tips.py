@@ -8,6 +8,7 @@ import numpy as np
 
 from surg_perception.arrays import Floats, Image, Mask
 from surg_perception.camera.field_of_view import lit_pixels
+from surg_perception.instruments.jaws import between_jaws
 
 
 @dataclass(frozen=True)
@@ -64,28 +65,10 @@ def read_outline(own: Mask, edge_distance: Floats) -> Reading:
     width = math.hypot(*cv2.boundingRect(stretches[0])[2:])
     reach = np.linalg.norm(outline - entries[0], axis=1)
     tip = outline[reach >= reach.max() - 0.008 * span].mean(axis=0)
-    between_jaws = _between_jaws(max(contours, key=len), entries[0], reach.max())
-    if between_jaws is not None:
-        tip = between_jaws
+    middle = between_jaws(own.view(np.uint8), outline[reach.argmax()], entries[0])
+    if middle is not None:
+        tip = middle
     # The far end of a stub, or one that grazes the edge, is as likely a corner as a tip.
     clear = reach.max() > 0.8 * width and edge_distance[int(tip[1]), int(tip[0])] > 0.025 * span
-    single = solidity > (0.66 if between_jaws is None else 0.5)
+    single = solidity > (0.66 if middle is None else 0.5)
     return Reading(entries, single, tip if clear else None)
-
-
-def _between_jaws(contour: Floats, entry: Floats, length: float) -> Floats | None:
-    """The middle of the mouth of a deep notch that opens away from the entry."""
-    outline = contour[:, 0].astype(float)
-    corners = np.sort(cv2.convexHull(contour, returnPoints=False).ravel())
-    for first, last in zip(corners, np.roll(corners, -1), strict=True):
-        jaws = outline[[first, last]]
-        notch = np.roll(outline, -first, axis=0)[: (last - first) % len(outline)]
-        shorter_jaw = np.linalg.norm(jaws - entry, axis=1).min()
-        if len(notch) < 12 or shorter_jaw < 0.72 * length:
-            continue
-        depth = shorter_jaw - np.linalg.norm(notch - entry, axis=1).min()
-        mouth = np.linalg.norm(jaws[0] - jaws[1])
-        if depth > max(0.2 * mouth, 0.04 * length) and mouth < 0.8 * length:
-            middle: Floats = jaws.mean(axis=0)
-            return middle
-    return None
