@@ -12,7 +12,7 @@ from surg_perception.errors import UserError, one_line
 from surg_perception.parameters.perception import Task
 from surg_perception.settings import Settings
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SHIPPED = Path(__file__).parent / "shipped"
 DESCRIPTION_FILE = "bundle.json"
 WEIGHTS_FILE = "weights.safetensors"
@@ -108,9 +108,7 @@ def checksums(folder: Path, architecture: Architecture) -> dict[str, str]:
 def _from_version_1(description: Description) -> Description:
     """Version 1 had no residual branches, and no key that says so."""
     architecture = description.architecture.model_copy(update={"refined": False})
-    return description.model_copy(
-        update={"format_version": FORMAT_VERSION, "architecture": architecture}
-    )
+    return description.model_copy(update={"architecture": architecture})
 
 
 def load_bundle(folder: Path | None = None) -> Bundle:
@@ -124,7 +122,7 @@ def load_bundle(folder: Path | None = None) -> Bundle:
                 f"model {folder} has format version {version}; "
                 f"this release reads 1 to {FORMAT_VERSION}"
             )
-        description = Description.model_validate(fields)
+        description = Description.model_validate(fields | {"format_version": FORMAT_VERSION})
         if version == 1:
             description = _from_version_1(description)
         found = checksums(folder, description.architecture)
