@@ -82,6 +82,15 @@ def test_a_subset_that_may_be_held_out_must_be_given_a_split(tmp_path):
     assert splits(write(tmp_path, {"dataset.yaml": "splits: {fold2: test}"}))["b"] == "test"
 
 
+def test_coco_numbers_may_be_text_and_an_accent_may_be_spelt_either_way(tmp_path):
+    content = coco("a_1.jpg", used="pince\u0301")
+    [shape] = content["annotations"]
+    shape |= {key: np.array(shape[key], str).tolist() for key in ("segmentation", "bbox")}
+    options = 'instrument_classes: ["pinc\\u00e9"]'
+    write(tmp_path, {"result.json": content, "images/a_1.jpg": PICTURE, "dataset.yaml": options})
+    assert splits(tmp_path) == {"a": "train"}
+
+
 def test_other_json_beside_the_instances_is_left_alone(tmp_path):
     captions = coco("a_1.jpg") | {"categories": []}
     files = {"instances_train": coco("a_1.jpg"), "captions_train": captions, "notes": [1]}

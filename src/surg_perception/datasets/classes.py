@@ -1,6 +1,7 @@
 """Decides what the class names of a COCO or YOLO set stand for."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 
 from surg_perception.datasets.manifest import NOT_AN_INSTRUMENT
@@ -26,7 +27,8 @@ _INSTRUMENT = re.compile(
 
 
 def plain_name(name: object) -> str:
-    plain = re.sub(r"[\s-]+", "_", str(name).strip().lower()).strip("_")
+    text = unicodedata.normalize("NFC", str(name))  # an accent can be spelt in two ways
+    plain = re.sub(r"[\s-]+", "_", text.strip().lower()).strip("_")
     return next((to for pattern, to in _SYNONYMS.items() if re.fullmatch(pattern, plain)), plain)
 
 

@@ -64,7 +64,7 @@ def read_coco(folder: Path, files: dict[Path, Content], options: DatasetOptions)
 def _refusing_malformed(path: Path) -> Iterator[None]:
     try:
         yield
-    except (KeyError, IndexError, TypeError, ValueError) as error:
+    except (KeyError, IndexError, TypeError, ValueError, OverflowError) as error:
         raise UserError(f"{path} is not COCO: {one_line(error)}") from error
 
 
@@ -129,11 +129,11 @@ def _records(
 
 def _shape(name: str, annotation: Content, size: Size) -> Shape:
     outline = annotation.get("segmentation") or []
-    x, y, width, height = annotation["bbox"]
+    x, y, width, height = map(float, annotation["bbox"])
     box = np.array([x, y, x + width, y + height], float)
     if isinstance(outline, dict):
         return Shape(name, box, partial(_run_lengths, outline))
-    polygons = [np.reshape(points, (-1, 2)) for points in outline]
+    polygons = [np.array(points, float).reshape(-1, 2) for points in outline]
     return Shape(name, box, partial(fill_polygons, polygons, size))
 
 
