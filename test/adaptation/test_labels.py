@@ -13,6 +13,7 @@ from surg_perception.datasets.layouts import read_dataset
 from surg_perception.datasets.naming import frame_row
 from surg_perception.datasets.picking import case_name
 from surg_perception.errors import UserError
+from surg_perception.files import write_picture
 
 
 def do(session, action, index=0, **details):
@@ -95,6 +96,17 @@ def test_a_bench_that_the_model_calls_obstructed_can_be_labelled_inside_its_crop
     footage = Footage([BAG], backend.perceiver(workspace="bench", crop=(40, 0, 600, 300)), {})
     [frame] = footage.to_label(1, ())
     assert np.shape(decode_file(frame.jpeg)) == (300, 560, 3)
+
+
+def test_each_recording_gets_its_share_of_the_frames(tmp_path, phantom):
+    rng = np.random.default_rng(0)
+    for number in range(4):  # one recording varies far more than the other
+        for name, spread in (("calm", 10), ("busy", 255)):
+            blocks = rng.integers(0, spread, (9, 16, 3), np.uint8)
+            write_picture(tmp_path / f"{name}/{number}.png", blocks.repeat(40, 0).repeat(40, 1))
+    perceiver = ScriptedBackend(Answer.of(phantom.render(0))).perceiver(workspace="bench")
+    picked = Footage([tmp_path / "calm", tmp_path / "busy"], perceiver, {}).to_label(4, ())
+    assert [frame.case for frame in picked] == ["busy", "busy", "calm", "calm"]
 
 
 def test_a_recording_that_is_named_like_a_split_is_trained_on(tmp_path):

@@ -1,7 +1,10 @@
+import json
 from dataclasses import replace
 from functools import partial
 from itertools import count
+from types import SimpleNamespace
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -11,6 +14,7 @@ from surg_perception.adaptation import run, tuning
 from surg_perception.adaptation.carrying import carry_labels
 from surg_perception.adaptation.comparison import Comparison, Metric, compare
 from surg_perception.adaptation.gating import as_batch, fit_view_offset
+from surg_perception.adaptation.outcome import Outcome
 from surg_perception.adaptation.plan import plan_adaptation
 from surg_perception.camera.field_of_view import find_field_of_view, shrink
 from surg_perception.datasets.layouts import read_dataset
@@ -55,6 +59,7 @@ def test_it_learns_its_rig_and_a_new_type_and_changes_nothing_else(job, rig, pha
     assert progress == sorted(progress)
     assert (len(outcome.comparison.frames), outcome.labelled_count) == (2, 5)
     bundle = load_bundle(tmp_path / "out")
+    assert json.loads((bundle.folder / "bundle.json").read_text())["format_version"] == 3
     start, adapted = load_network(job.start), load_network(bundle)
 
     image, mask = bar_on_drape(2)
@@ -85,6 +90,40 @@ def test_frames_of_another_split_are_scored_and_never_learnt(job, rig):
     assert (plan.held_out, plan.learnt, plan.learns_held_out) == (rig[:1], rig[1:], False)
     with pytest.raises(UserError, match="at least 3"):
         plan_adaptation(rig[1:3], job.start, "few")
+
+
+@pytest.mark.usefixtures("no_export")
+def test_a_held_out_frame_is_not_learnt_from_the_recording(job, rig, tmp_path, monkeypatch):
+    offered = []
+    monkeypatch.setattr(run, "carry_labels", lambda name, image, **_: offered.append(image))
+    recorded = [cv2.resize(record.image(), None, fx=2, fy=2) for record in rig]
+    outcome = run.adapt(job, rig, run.Unlabelled(recorded, None), tmp_path / "out", lambda *_: None)
+    assert [frame.record for frame in outcome.comparison.frames] == [rig[1], rig[3]]
+    assert set(map(id, offered)) == set(map(id, recorded[::2]))
+
+
+def test_a_frame_that_shows_nothing_does_not_vouch_for_the_view(job, rig, monkeypatch):
+    vouching = []
+    monkeypatch.setattr(tuning, "fit_view_offset", lambda _, pictures: vouching.extend(pictures))
+    covered = replace(rig[0], made={rig[0].row.instruments: partial(np.zeros, (128, 192), "uint8")})
+    description = plan_adaptation(rig, job.start, "covered").description
+    tuning.Tuner(job.start, description, job.recipe).set_rig([covered, rig[1]], [])
+    assert len(vouching) == 1
+
+
+def test_one_obstructed_frame_among_many_does_not_shift_the_view():
+    views = iter(torch.tensor([[[0.0, 9, 0, 0]], *19 * [[[3.0, 0, 0, 0]]]]))
+    pictures = 20 * [np.zeros((8, 8, 3), np.uint8)]
+    assert not fit_view_offset(lambda _: SimpleNamespace(view=next(views)), pictures).any()
+
+
+def test_the_verdict_names_what_changed_and_what_was_not_measured(tmp_path):
+    metrics = [Metric("Instrument Dice", 0.8, 0.9), Metric("Tips found", 1, 0.5)]
+    outcome = Outcome(tmp_path, "surg", "bench", Comparison([], metrics), 5, 0, True)
+    assert outcome.verdict.endswith("than surg in Instrument Dice, but worse in Tips found.")
+    assert "Tips" not in outcome.method
+    masks_alone = replace(outcome, comparison=Comparison([], metrics[:1]))
+    assert "Tips were not measured" in masks_alone.method
 
 
 def test_frames_without_gauze_do_not_teach_that_head_and_its_false_alarms_are_told(job, rig):

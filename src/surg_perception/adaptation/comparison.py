@@ -11,8 +11,9 @@ from surg_perception.evaluation.scoring import FrameScore, score_frame
 from surg_perception.perceiver import Perceiver
 from surg_perception.result import FrameResult
 
+_INSTRUMENT_DICE, _TIPS = "Instrument Dice", "Tips found"
 _MIN_GAIN = 0.005
-_MAX_DICE_LOSS = 0.01
+_MAX_LOSS = 0.01
 _TIP_TOLERANCE = 0.03  # of the frame's width
 
 
@@ -38,11 +39,23 @@ class Comparison:
     keeps_false_gauze: bool = False  # that head was not taught, and finds gauze where there is none
 
     @property
+    def lacks_tips(self) -> bool:
+        """They were retrained with the masks, and there was no label to score them by."""
+        names = {metric.name for metric in self.metrics}
+        return _INSTRUMENT_DICE in names and _TIPS not in names
+
+    @property
+    def better(self) -> list[str]:
+        return [metric.name for metric in self.metrics if metric.after - metric.before >= _MIN_GAIN]
+
+    @property
+    def worse(self) -> list[str]:
+        return [metric.name for metric in self.metrics if metric.before - metric.after > _MAX_LOSS]
+
+    @property
     def is_better(self) -> bool:
         """A new type always gains, so that must not hide a loss in the masks."""
-        gains = {metric.name: metric.after - metric.before for metric in self.metrics}
-        lost = any(gain < -_MAX_DICE_LOSS for name, gain in gains.items() if "Dice" in name)
-        return not lost and any(gain >= _MIN_GAIN for gain in gains.values())
+        return bool(self.better) and not any("Dice" in name for name in self.worse)
 
 
 def compare(
@@ -69,7 +82,7 @@ def _counts(score: FrameScore, heads: Collection[str], width: int) -> dict[str, 
     """The numerator and denominator of each metric."""
     counts = {}
     for head, name, pixels in (
-        ("instruments", "Instrument Dice", score.instrument_pixels),
+        ("instruments", _INSTRUMENT_DICE, score.instrument_pixels),
         ("gauze", "Gauze Dice", score.gauze_pixels),
     ):
         if head in heads and pixels is not None:
@@ -77,7 +90,7 @@ def _counts(score: FrameScore, heads: Collection[str], width: int) -> dict[str, 
             counts[name] = 2 * shared, found + labelled
     if "instruments" in heads:
         near = [error <= _TIP_TOLERANCE * width for error in score.tip_errors]
-        counts["Tips found"] = sum(near), len(near)
+        counts[_TIPS] = sum(near), len(near)
     if "types" in heads:
         counts["Right types"] = sum(a == b for a, b in score.types), len(score.types)
     return counts

@@ -1,10 +1,11 @@
 """The frames of a rig's recordings: some to label, and others to carry the labels to."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 
 import cv2
@@ -58,11 +59,11 @@ class Footage:
             self._recordings[cases[key]] = recording
 
     def to_label(
-        self, count: int, taken: Collection[str], cases: Collection[str] | None = None
+        self, wanted: int, taken: Collection[str], cases: Collection[str] | None = None
     ) -> list[Candidate]:
         """The most varied frames that are not `taken`, in the order in which they were recorded."""
         left = (c for c in self._ranked if c.name not in taken and (not cases or c.case in cases))
-        return sorted(islice(left, count), key=lambda frame: (frame.case, frame.index))
+        return sorted(islice(left, wanted), key=lambda frame: (frame.case, frame.index))
 
     def to_carry(self, taken: Collection[str] = ()) -> list[Image]:
         left = (c for c in self._ranked if c.name not in taken and not c.is_obstructed)
@@ -87,13 +88,19 @@ class Footage:
             _LOGGER.warning(trouble)
         usable = [frame for frame in pool if not frame.is_obstructed]
         obstructed = [frame for frame in pool if frame.is_obstructed]
-        return [self._cropped(f) for group in (usable, obstructed) for f in most_varied(group)]
+        return [self._cropped(f) for group in (usable, obstructed) for f in _by_turns(group)]
 
     def _cropped(self, frame: Candidate) -> Candidate:
         if not (crop := self._perceiver.settings.crop):
             return frame
         x0, y0, x1, y1 = crop
         return replace(frame, jpeg=encode_jpeg(decode_file(frame.jpeg)[y0:y1, x0:x1]))
+
+
+def _by_turns(pool: list[Candidate]) -> list[Candidate]:
+    """The most varied first, from each recording in turn, so that none is left out."""
+    turns: dict[str, Iterator[int]] = defaultdict(count)
+    return sorted(most_varied(pool), key=lambda frame: next(turns[frame.case]))
 
 
 def _shrunk(image: Image) -> Image:

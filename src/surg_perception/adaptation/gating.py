@@ -18,6 +18,7 @@ _EXPOSURES = (0.7, 1.4)  # the same rig, with its lamp turned down or up
 _MAX_RELIT = 12
 _TISSUE_SCENES = 6
 _VIEW_MARGIN = 2.0  # logits
+_USABLE_SHARE = 0.9  # of the labelled frames; in a large set, a few really are obstructed
 
 
 def as_batch(picture: Image) -> Tensor:
@@ -59,7 +60,8 @@ def fit_view_offset(network: Network, labelled: Sequence[Image]) -> Tensor:
     """
     unusable = torch.tensor([name in ("obstructed", "no_picture") for name in VIEW_CLASSES])
     views = torch.cat([network(as_batch(picture)).view for picture in labelled])
-    excess = float((views[:, unusable].logsumexp(1) - views[:, ~unusable].amax(1)).max())
+    excesses = views[:, unusable].logsumexp(1) - views[:, ~unusable].amax(1)
+    excess = float(excesses.quantile(_USABLE_SHARE, interpolation="higher"))
     return unusable * -(excess + _VIEW_MARGIN if excess > 0 else 0.0)
 
 

@@ -20,9 +20,12 @@ class Outcome:
 
     @property
     def verdict(self) -> str:
-        if self.comparison.is_better:
-            return f"The adapted model is better than {self.start_name} on your rig."
-        return f"The adapted model is no better than {self.start_name}: keep using that one."
+        comparison = self.comparison
+        if not comparison.is_better:
+            return f"The adapted model is no better than {self.start_name}: keep using that one."
+        gains, losses = (" and ".join(names) for names in (comparison.better, comparison.worse))
+        text = f"On your rig, the adapted model is better than {self.start_name} in {gains}"
+        return f"{text}, but worse in {losses}." if losses else f"{text}."
 
     @property
     def method(self) -> str:
@@ -33,6 +36,8 @@ class Outcome:
         text += f". In all, it learnt from {_frames(self.labelled_count)}"
         if self.carried_count:
             text += f", and {self.carried_count} more that the labels were carried to"
+        if self.comparison.lacks_tips:
+            text += ". Tips were not measured, since those frames have none that was set"
         if self.comparison.keeps_false_gauze:
             text += ". It still finds gauze where there is none: to mend that, label real gauze too"
         return text + "."

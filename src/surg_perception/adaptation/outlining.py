@@ -101,5 +101,5 @@ def _cleaned(mask: Mask, clicks: Sequence[Click]) -> Mask:
         _, patches, statistics, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
         kept = statistics[:, cv2.CC_STAT_AREA] >= _MIN_PATCH * mask.size
         kept[[patches[click.y, click.x] for click in clicks]] = True
-        mask = ~(mask & kept[patches])
+        mask = ~(mask & kept[patches.astype(int)])
     return mask

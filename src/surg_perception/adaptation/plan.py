@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
-from surg_perception.arrays import Mask, size_of
+import cv2
+import numpy as np
+
+from surg_perception.arrays import Image, Mask, size_of
 from surg_perception.datasets.manifest import IGNORE, NOT_AN_INSTRUMENT, Record
 from surg_perception.errors import UserError
 from surg_perception.model.bundle import Bundle, Description, Expert
@@ -14,6 +17,7 @@ from surg_perception.training.recipe import Recipe
 MIN_FRAMES = 3
 MAX_FRAMES = 200  # a few minutes cannot make use of more
 _MAX_HELD_OUT = 24
+_COPY_NOISE = 12  # grey levels by which resizing and JPEG may change a pixel of a thumbnail
 _Item = TypeVar("_Item")
 _Head = Literal["instruments", "gauze", "types"]
 
@@ -31,8 +35,9 @@ def require_adaptable(start: Bundle) -> None:
     architecture = start.description.architecture
     if architecture.expert:
         raise UserError(
-            f"{start.folder} is adapted already; start from the model that it was made from, "
-            "with the old labels and the new"
+            f"{start.folder} is adapted already. To teach it more, repeat the command that made "
+            "it, with the same --out and any new recordings: its labels open again. "
+            "With --labels, put the old labels and the new in one dataset"
         )
     if architecture.method != "ours" or architecture.foundation or architecture.probe:
         raise UserError(f"{start.folder} is a teacher or a paper's network; use `train` for those")
@@ -41,7 +46,9 @@ def require_adaptable(start: Bundle) -> None:
 def plan_adaptation(dataset: Sequence[Record], start: Bundle, name: str) -> Plan:
     require_adaptable(start)
     train = _with_masks(dataset, "train", MAX_FRAMES)
-    shown = [_objects_shown(record) for record in train]
+    # A head is taught only if some frame shows its object: unlearning false gauze from frames
+    # without any real gauze also halves the real pieces found.
+    shown = [objects_shown(record) for record in train]
     heads = {head for each in shown for head in each}
     if any(box.type != NOT_AN_INSTRUMENT for record in train for box in record.boxes):
         heads.add("types")
@@ -68,6 +75,20 @@ def plan_adaptation(dataset: Sequence[Record], start: Bundle, name: str) -> Plan
     return Plan(description.model_copy(update=changes), learnt, held_out, learns_held_out)
 
 
+def without_copies(images: Sequence[Image], held_out: Sequence[Record]) -> list[Image]:
+    """The held-out frames usually come from the recordings, and must not be learnt from there."""
+    held = np.array([_thumbnail(record.image()) for record in held_out], int)
+    return [
+        image
+        for image in images
+        if abs(held - _thumbnail(image)).max((1, 2, 3)).min() > _COPY_NOISE
+    ]
+
+
+def _thumbnail(image: Image) -> Image:
+    return cv2.resize(image, (32, 24), interpolation=cv2.INTER_AREA)
+
+
 def evenly(items: Sequence[_Item], count: int) -> list[_Item]:
     count = min(count, len(items))
     return [items[(2 * index + 1) * len(items) // (2 * count)] for index in range(count)]
@@ -86,11 +107,7 @@ def _with_masks(dataset: Sequence[Record], split: str, limit: int) -> list[Recor
     )
 
 
-def _objects_shown(record: Record) -> set[_Head]:
-    """A head is taught only if some frame shows its object.
-
-    Unlearning false gauze from frames without any real gauze also halves the real pieces found.
-    """
+def objects_shown(record: Record) -> set[_Head]:
     size = size_of(record.image())
     masks: dict[_Head, Mask | None] = {
         "instruments": record.instrument_mask(size),

@@ -11,7 +11,7 @@ from pathlib import Path
 from surg_perception.adaptation.carrying import carry_labels
 from surg_perception.adaptation.comparison import compare
 from surg_perception.adaptation.outcome import Outcome
-from surg_perception.adaptation.plan import plan_adaptation
+from surg_perception.adaptation.plan import plan_adaptation, without_copies
 from surg_perception.adaptation.tuning import Tuner
 from surg_perception.arrays import Image
 from surg_perception.datasets.manifest import Record
@@ -56,7 +56,7 @@ def adapt(
         tell("Reading the labels", 0)
         plan = plan_adaptation(dataset, job.start, printable(out.resolve().name))
         tuner = Tuner(job.start, plan.description, job.recipe)
-        others = unlabelled.images if unlabelled else ()
+        others = without_copies(unlabelled.images, plan.held_out) if unlabelled else []
         total = _LEARNING + bool(others) * (_CARRYING + _RELEARNING)
         total += plan.learns_held_out * _LEARNING_ALL
         schedule = _Schedule(total, began + job.seconds, tell)
@@ -67,18 +67,18 @@ def adapt(
         def tuned() -> Perceiver:
             return Perceiver(loaded=tuner.model(), workspace=job.perceiver.settings.workspace)
 
-        tuner.set_rig([record.image() for record in plan.learnt], others)
+        tuner.set_rig(plan.learnt, others)
         learn(f"Learning {len(plan.learnt)} labelled frames", _LEARNING, plan.learnt)
         carried: list[Record] = []
         if unlabelled and others:
             stage = schedule.begin("Carrying the labels through the recording", _CARRYING)
-            carried = _carry(unlabelled, tuned(), job.perceiver, *stage)
+            carried = _carry(others, unlabelled.sam, tuned(), job.perceiver, *stage)
             learn(f"Learning {len(carried)} more frames", _RELEARNING, plan.learnt + carried)
         comparison = compare(plan.held_out, job.perceiver, tuned(), tuner.network.taught)
         learnt = plan.learnt
         if plan.learns_held_out:
             learnt = plan.learnt + plan.held_out
-            tuner.set_rig([record.image() for record in learnt], others)
+            tuner.set_rig(learnt, others)
             learn("Learning the held-out frames too", _LEARNING_ALL, learnt + carried)
         schedule.begin("Writing the model", _WRITING)
         save_bundle(tuner.network, tuner.description, out)
@@ -118,14 +118,15 @@ class _Schedule:
 
 
 def _carry(
-    unlabelled: Unlabelled,
+    images: Sequence[Image],
+    sam: Outliner,
     tuned: Perceiver,
     start: Perceiver,
     seconds: float,
     tell: Callable[[float], None],
 ) -> list[Record]:
-    began, carried, images = time.monotonic(), [], unlabelled.images
-    carry = partial(carry_labels, tuned=tuned, start=start, sam=unlabelled.sam)
+    began, carried = time.monotonic(), []
+    carry = partial(carry_labels, tuned=tuned, start=start, sam=sam)
     pool = ThreadPoolExecutor(thread_count())
     try:
         for number, record in enumerate(pool.map(carry, map(str, count()), images), 1):

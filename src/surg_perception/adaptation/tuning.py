@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from itertools import count, islice
+from itertools import compress, count, islice
 from time import monotonic
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.utils.data import default_collate
 
 from surg_perception.adaptation.gating import as_batch, fit_gate, fit_view_offset
+from surg_perception.adaptation.plan import objects_shown
 from surg_perception.arrays import Image, size_of
 from surg_perception.camera.field_of_view import FieldOfView, find_field_of_view, shrink
 from surg_perception.datasets.manifest import Record
@@ -59,7 +60,7 @@ class Tuner:
         self.network = AdaptedNetwork(description).eval()
         inherit(self.network.base, start)
         inherit(self.network.expert, start)
-        self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network.to(memory_format=torch.channels_last)
         self.network.base.requires_grad_(False)
         self._sample_numbers = count()
         self.samples_seen = 0
@@ -101,14 +102,16 @@ class Tuner:
                 optimiser.step()
                 self.samples_seen += recipe.batch_size
 
-    def set_rig(self, labelled: Sequence[Image], others: Sequence[Image]) -> None:
+    def set_rig(self, labelled: Sequence[Record], others: Sequence[Image]) -> None:
         """The expert is to answer on frames like these."""
         own, rest = (
             [shrink(find_field_of_view(image).crop(image), self._size) for image in images]
-            for images in (labelled, others)
+            for images in ((record.image() for record in labelled), others)
         )
         self.network.gate = fit_gate(self.network.base, own, rest)
-        self.network.view_offset = fit_view_offset(self.network.base, own)
+        # A frame that shows nothing may do so because its lens is covered.
+        usable = list(compress(own, map(objects_shown, labelled)))
+        self.network.view_offset = fit_view_offset(self.network.base, usable)
 
     def model(self) -> LoadedModel:
         """The network as it stands, for a `Perceiver`: an export would take half a minute."""

@@ -28,8 +28,9 @@ class Sam:
     """
 
     def __init__(self, cache: Path | None = None, side: int = 512) -> None:
-        transformers.logging.set_verbosity_error()  # it warns that the video model is not loaded
-        transformers.logging.disable_progress_bar()
+        log: Any = transformers.logging
+        log.set_verbosity_error()  # it warns that the video model is not loaded
+        log.disable_progress_bar()
         config: Any = Sam2Config.from_pretrained(_MODEL)
         config.prompt_encoder_config.image_size = side
         config.vision_config.backbone_feature_sizes = [[side // s] * 2 for s in (4, 8, 16)]
@@ -76,7 +77,7 @@ class Sam:
             prompts["input_labels"] = torch.tensor([[[1] * len(inside) + [0] * len(outside)]])
         if earlier is not None:
             shares = cv2.resize(
-                np.float32(earlier), (self._side // 4,) * 2, interpolation=cv2.INTER_AREA
+                earlier.astype(np.float32), (self._side // 4,) * 2, interpolation=cv2.INTER_AREA
             )
             prompts["input_masks"] = _SURE_LOGIT * (2 * torch.from_numpy(shares)[None, None] - 1)
         levels = [level.float() for _, level in sorted(self.embed(image).items())]
