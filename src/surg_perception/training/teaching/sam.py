@@ -28,9 +28,8 @@ class Sam:
     """
 
     def __init__(self, cache: Path | None = None, side: int = 512) -> None:
-        log: Any = transformers.logging
-        log.set_verbosity_error()  # it warns that the video model is not loaded
-        log.disable_progress_bar()
+        transformers.logging.set_verbosity_error()  # it warns that the video model is not loaded
+        transformers.logging.disable_progress_bar()
         config: Any = Sam2Config.from_pretrained(_MODEL)
         config.prompt_encoder_config.image_size = side
         config.vision_config.backbone_feature_sizes = [[side // s] * 2 for s in (4, 8, 16)]
