@@ -1,6 +1,6 @@
 # The second stage of the shipped model, on the teacher's labels: see scripts/retrain.
 based_on: surg-3-first.yaml
-steps: 15000
+steps: 14800
 learning_rate: 0.0008
 encoder_rate: 0.3
 decay_share: 0.8
@@ -12,5 +12,7 @@ augmentation:
   rendered_tissue: 0.05
 thresholds:  # chosen on the val split
   type: 0.35
-  smoke: 0.9
-  gauze_score: 0.8
+  instrument_area: 0.003
+  tip: 0.2
+  smoke: 0.85
+  gauze_score: 0.7

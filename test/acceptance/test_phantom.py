@@ -38,16 +38,13 @@ def test_finds_the_view_the_gauze_and_each_instrument(seen):
         assert overlap(result.instrument_mask == tool.label, truth.instrument_mask == label) > 0.8
 
 
-@scenes({(1, 1.0): "the hook is called a grasper"})
+@scenes({})
 def test_names_each_type(seen):
     truth, _, tools = seen
     assert [tool.type for tool in tools] == [tool.type for tool in truth.tools]
 
 
-@scenes(
-    dict.fromkeys([(0, 0.0), (2, 5.0)], "a tip sits on one jaw")
-    | {(1, 1.0): "two tips that nearly touch are both 27 px off"}
-)
+@scenes({(2, 5.0): "a tip sits on one jaw", (1, 1.0): "two tips nearly touch"})
 def test_finds_each_tip(seen):
     truth, _, tools = seen
     assert np.linalg.norm([tool.tip for tool in tools] - truth.tips, axis=1).max() < 10

@@ -9,7 +9,7 @@ from surg_perception.evaluation.clip_smoke import SmokeScorer
 from surg_perception.evaluation.clips import LIGHTINGS, read_clips, relit
 
 OPENING_S = 7
-LATE = pytest.mark.xfail(strict=True, reason="evacuation starts after 0.52 s")
+LATE = pytest.mark.xfail(strict=True, reason="evacuation starts just after half a second")
 TEST_CLIPS = ["cholec47_smoke", "davinci_two_tools"]
 TRAINING_CLIPS = [
     *("cholec26_tools", "cholec05_trocar", "cholec15_goes_dark", "cholec18_glare"),

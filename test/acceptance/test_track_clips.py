@@ -24,6 +24,6 @@ def test_each_tool_keeps_an_id_of_its_own(scores):
     assert scores["idf1"] >= 0.95
 
 
-@pytest.mark.xfail(reason="the network puts some tips steadily off the tool's end", strict=True)
+@pytest.mark.xfail(reason="a metal clip at the edge is taken for a tool", strict=True)
 def test_valid_tips_are_right(scores):
     assert scores["valid_tips_wrong"] <= 0.01

@@ -119,6 +119,13 @@ def test_a_stub_at_the_edge_has_no_valid_tip():
     assert (tool.tip, tool.why_no_tip) == (None, "too little of the instrument is in view")
 
 
+@pytest.mark.parametrize(("length", "count"), [(3, 0), (30, 1)], ids=["a clip", "a shaft"])
+def test_a_short_patch_needs_a_higher_score(length, count):
+    outputs = drawn(((30, 30), (30 + length, 30), 0.9, (5, 0, 0)))
+    outputs.masks[outputs.masks > 0] = 1.4  # a score of 0.8
+    assert len(find_instruments(outputs, FIELD, MODEL)[1]) == count
+
+
 def test_clutter_gives_no_more_instruments_than_the_tracker_has_slots():
     outputs = drawn()
     for x in range(4, 88, 16):

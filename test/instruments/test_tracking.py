@@ -78,8 +78,9 @@ def test_a_tip_that_leaps_or_is_missed_is_carried_with_the_picture_for_a_moment(
     assert stream.show(tool((330, 200)), shift=30)[0].tip == pytest.approx((330, 200), abs=4)
 
 
-def test_a_small_thing_that_never_reached_the_edge_has_no_valid_tip():
-    (clip,) = Stream().show(tool((350, 250), (300, 250)), frames=10)
+@pytest.mark.parametrize(("x", "y"), [(300, 250), (70, 70)], ids=["middle", "corner"])
+def test_a_small_thing_that_never_reached_the_edge_has_no_valid_tip(x, y):
+    (clip,) = Stream().show(tool((x + 50, y), (x, y)), frames=10)
     assert (clip.tip, clip.why_no_tip) == (None, "no shaft leads to it")
 
 

@@ -2,9 +2,11 @@
 
 from functools import cache
 
+import cv2
 import numpy as np
 
-from surg_perception.arrays import Floats, Mask, Size
+from surg_perception.arrays import Floats, Image, Mask, Size
+from surg_perception.camera.field_of_view import lit_pixels
 
 _RIM_RADIUS = 0.93  # of the ellipse that touches the field's sides; a round view ends near it
 
@@ -28,6 +30,15 @@ def on_rim(cells: Floats, grid: Size) -> Floats:
     """Those at the edge of the view, where a shaft comes in from its trocar."""
     kept: Floats = cells[_rim(grid).take(cells)]
     return kept
+
+
+def meets_edge(cells: Floats, picture: Image, grid: Size) -> bool:
+    """Whether they reach the frame's edge or its black border: the rim takes in whole corners."""
+    if not len(outer := on_rim(cells, grid)):
+        return False
+    lit = lit_pixels(cv2.resize(picture, grid)).view(np.uint8)
+    inner = cv2.erode(lit, np.ones((5, 5), np.uint8), borderValue=(0,))
+    return not inner.take(outer).all()
 
 
 def on_other_grid(cells: Floats, grid: Size, other: Size) -> Floats:

@@ -14,14 +14,14 @@ from surg_perception.arrays import Floats, Mask, Point, Size, size_of
 from surg_perception.camera.field_of_view import FieldOfView
 from surg_perception.instruments.cells import on_other_grid, positions
 from surg_perception.instruments.grouping import MAX_INSTRUMENTS, group_cells
-from surg_perception.instruments.instrument import UNKNOWN_TYPE, Instrument, Outline
+from surg_perception.instruments.instrument import STUB_LENGTH, UNKNOWN_TYPE, Instrument, Outline
 from surg_perception.instruments.splitting import join_by_tracks, split_by_shape, split_by_tracks
 from surg_perception.instruments.tips import centred_on_jaws, find_tip, shaft_direction
 from surg_perception.model.bundle import Description, Thresholds
 from surg_perception.model.decoding import empty_mask, grow_labels, upscale_labels
 from surg_perception.model.outputs import Outputs
 
-_TIP_MARGIN = 4  # cells searched round a mask: between open jaws, the tip lies off it
+_TIP_MARGIN = 6  # cells searched round a mask: the tip may lie between jaws, or on a wire
 _WITHOUT_JAWS = ("hook", "irrigator")
 _TYPE_SIGMA = 7  # cells: the type is read near the tip, since shafts look alike
 _MIN_TYPE_WEIGHT = 0.02
@@ -101,10 +101,16 @@ def _confident_groups(
     for own in (part for shape in shapes for part in split_by_tracks(shape, tracked, grid)):
         if len(own) >= min_cells:
             score = float(expit(logits.take(own)).sum()) / len(own)
-            if score >= thresholds.instrument_score:
+            if score >= _min_score(own, grid, thresholds):
                 groups.append(_Group(own, score))
     # Clutter can split into many pieces, and the tracker has a slot for each instrument.
     return sorted(groups, key=lambda group: -len(group.cells))[:MAX_INSTRUMENTS]
+
+
+def _min_score(cells: Floats, grid: Size, thresholds: Thresholds) -> float:
+    """A short patch is as likely a clip or a glint, so it is allowed half the doubt."""
+    is_stub = math.hypot(*np.ptp(positions(cells, grid), axis=1)) < STUB_LENGTH * grid[0]
+    return (1 + thresholds.instrument_score) / 2 if is_stub else thresholds.instrument_score
 
 
 def _innermost(points: Floats, field: FieldOfView) -> Point:

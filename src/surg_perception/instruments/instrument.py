@@ -8,6 +8,7 @@ import numpy as np
 from surg_perception.arrays import Box, Floats, Point
 
 UNKNOWN_TYPE = "other"
+STUB_LENGTH = 0.15  # of the view's width; shorter than this, a tool is only just in view
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,8 +11,8 @@ import numpy as np
 
 from surg_perception.arrays import Floats, Image, Point, Size
 from surg_perception.camera.field_of_view import FieldOfView
-from surg_perception.instruments.cells import as_mask, count_inside, on_rim, positions
-from surg_perception.instruments.instrument import UNKNOWN_TYPE, Instrument
+from surg_perception.instruments.cells import as_mask, count_inside, meets_edge, positions
+from surg_perception.instruments.instrument import STUB_LENGTH, UNKNOWN_TYPE, Instrument
 from surg_perception.instruments.motion import Motion
 from surg_perception.instruments.tip_filter import TipFilter
 from surg_perception.instruments.tip_gate import TipGate, Verdict
@@ -26,7 +26,6 @@ _RECENT_S = 0.15
 _MAX_SHIFT = 0.12  # of a shaft's entry, and of its front between two frames
 _MIN_COVER = 0.3  # of the smaller of two masks, by the other
 _UNMOVED_IOU = 0.6
-_STUB_LENGTH = 0.15  # shorter than this, a tool is only just in view
 _LOST_COST = 0.08  # a track that was seen in the last frame has the first claim
 _NO_MATCH = 10.0
 _COASTING_S = 0.15  # hands turn back, so a prediction goes no further than this much of the motion
@@ -37,6 +36,10 @@ _TYPE_MEMORY_S = 1.5
 def slot_of(track_id: int) -> int:
     """From 1 to SLOTS. Tracks that exist at the same time have different slots."""
     return (track_id - 1) % SLOTS + 1
+
+
+def _grid_of(picture: Image) -> Size:
+    return picture.shape[1] // CELL_STRIDE, picture.shape[0] // CELL_STRIDE
 
 
 class _Track:
@@ -64,7 +67,7 @@ class _Track:
             can_match = cover >= _MIN_COVER or max(rear, front) <= _MAX_SHIFT
         elif time - self.seen - self.missing_s > LONGEST_GAP_S:  # the camera has paused
             can_match = iou >= _UNMOVED_IOU and same_type
-        elif math.dist(before.rear, before.front) < _STUB_LENGTH * width:
+        elif math.dist(before.rear, before.front) < STUB_LENGTH * width:
             can_match = cover >= _MIN_COVER and same_type
         else:
             types_agree = same_type or UNKNOWN_TYPE in (found.type, self.last.type)
@@ -75,8 +78,15 @@ class _Track:
         return cost if can_match else _NO_MATCH
 
     def update(
-        self, found: Instrument, time: float, field: FieldOfView, grid: Size, motion: Motion | None
+        self,
+        found: Instrument,
+        time: float,
+        field: FieldOfView,
+        picture: Image,
+        motion: Motion | None,
     ) -> Instrument:
+        grid = _grid_of(picture)
+
         def carry(point: Point) -> Point | None:
             if motion is None or self.missing_s:
                 return None
@@ -86,7 +96,7 @@ class _Track:
         verdict = Verdict(found.tip, found.tip_score, found.why_no_tip)
         length = math.dist(found.outline.rear, found.outline.front) / field.size[0]
         self._has_shaft = (
-            self._has_shaft or length >= _STUB_LENGTH or len(on_rim(found.cells, grid)) > 0
+            self._has_shaft or length >= STUB_LENGTH or meets_edge(found.cells, picture, grid)
         )
         if not self._has_shaft:  # a clip, a needle or a glint
             verdict = Verdict(None, found.tip_score, "no shaft leads to it")
@@ -160,7 +170,7 @@ class InstrumentTracker:
         step = time - self._time
         is_continuous = 0 <= step <= _MAX_FRAME_STEP_S
         tracks = self._tracks if 0 <= step <= _MAX_PAUSE_S else []
-        grid = picture.shape[1] // CELL_STRIDE, picture.shape[0] // CELL_STRIDE
+        grid = _grid_of(picture)
         costs = [[t.cost(tool, time, field.size[0], grid) for t in tracks] for tool in found]
         matches = cheapest_pairs(costs, _NO_MATCH)
 
@@ -187,7 +197,7 @@ class InstrumentTracker:
         self._tracks, self._time, self._picture, self._field = seen + lost, time, picture, field
         return (
             [
-                t.update(tool, time, field, grid, motion)
+                t.update(tool, time, field, picture, motion)
                 for t, tool in zip(seen, found, strict=True)
             ],
             [track.predict(time) for track in lost],
