@@ -1,5 +1,6 @@
 """Sets of cells on the grid of the `tips` and `embedding` heads, as indices into the flat grid."""
 
+import math
 from functools import cache
 
 import cv2
@@ -14,6 +15,11 @@ _RIM_RADIUS = 0.93  # of the ellipse that touches the field's sides; a round vie
 def positions(cells: Floats, grid: Size) -> Floats:
     """(2, n): their columns and rows."""
     return _all_positions(grid).take(cells, axis=1)
+
+
+def span(points: Floats) -> float:
+    """The diagonal of the box round `points` (2, n)."""
+    return math.hypot(*np.ptp(points, axis=1))
 
 
 def as_mask(cells: Floats, grid: Size) -> Mask:

@@ -12,7 +12,7 @@ from scipy.special import expit
 
 from surg_perception.arrays import Floats, Mask, Point, Size, size_of
 from surg_perception.camera.field_of_view import FieldOfView
-from surg_perception.instruments.cells import on_other_grid, positions
+from surg_perception.instruments.cells import on_other_grid, positions, span
 from surg_perception.instruments.grouping import MAX_INSTRUMENTS, group_cells
 from surg_perception.instruments.instrument import STUB_LENGTH, UNKNOWN_TYPE, Instrument, Outline
 from surg_perception.instruments.splitting import join_by_tracks, split_by_shape, split_by_tracks
@@ -101,16 +101,17 @@ def _confident_groups(
     for own in (part for shape in shapes for part in split_by_tracks(shape, tracked, grid)):
         if len(own) >= min_cells:
             score = float(expit(logits.take(own)).sum()) / len(own)
-            if score >= _min_score(own, grid, thresholds):
+            if _is_sure(score, own, grid, thresholds.instrument_score):
                 groups.append(_Group(own, score))
     # Clutter can split into many pieces, and the tracker has a slot for each instrument.
     return sorted(groups, key=lambda group: -len(group.cells))[:MAX_INSTRUMENTS]
 
 
-def _min_score(cells: Floats, grid: Size, thresholds: Thresholds) -> float:
+def _is_sure(score: float, cells: Floats, grid: Size, min_score: float) -> bool:
     """A short patch is as likely a clip or a glint, so it is allowed half the doubt."""
-    is_stub = math.hypot(*np.ptp(positions(cells, grid), axis=1)) < STUB_LENGTH * grid[0]
-    return (1 + thresholds.instrument_score) / 2 if is_stub else thresholds.instrument_score
+    if score >= (1 + min_score) / 2:
+        return True
+    return score >= min_score and span(positions(cells, grid)) >= STUB_LENGTH * grid[0]
 
 
 def _innermost(points: Floats, field: FieldOfView) -> Point:

@@ -1,6 +1,7 @@
 """The point between open jaws, read off an instrument's outline."""
 
 import math
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -21,13 +22,15 @@ def between_jaws(mask: Mask, end: Floats, rear: Floats) -> Floats | None:
     if not contours:
         return None
     outline = max(contours, key=len).reshape(-1, 2)
-    corners = sorted(map(int, cv2.convexHull(outline, returnPoints=False).flat))
+    corners = np.sort(cv2.convexHull(outline, returnPoints=False).ravel()).astype(int)
     width = mask.shape[1]
-    for first, last in zip(corners, [*corners[1:], corners[0] + len(outline)], strict=True):
-        jaws = outline[first], outline[last % len(outline)]
-        to_jaw = min(math.dist(jaw, end) for jaw in jaws)
+    to_end = np.linalg.norm(outline[corners] - end, axis=1).tolist()
+    starts = corners.tolist()
+    for index, (first, last) in enumerate(pairwise([*starts, starts[0] + len(outline)])):
+        to_jaw = min(to_end[index], to_end[(index + 1) % len(starts)])
         if last - first < 2 or to_jaw > _ON_JAW * width:
             continue
+        jaws = outline[first], outline[last % len(outline)]
         notch = outline.take(np.arange(first, last), axis=0, mode="wrap")
         hinge = notch[np.linalg.norm(notch[:, None] - jaws, axis=2).sum(axis=1).argmax()]
         middle: Floats = (jaws[0] + jaws[1]) / 2

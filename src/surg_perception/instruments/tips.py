@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import expit
 
 from surg_perception.arrays import Floats, Mask, Point, Size, size_of
-from surg_perception.instruments.cells import as_mask, positions
+from surg_perception.instruments.cells import as_mask, positions, span
 from surg_perception.instruments.jaws import between_jaws
 
 _PEAK_RADIUS = 6  # averaged round a peak
@@ -46,7 +46,7 @@ def find_tip(heatmap: Floats, allowed: Mask, cells: Floats, min_score: float) ->
     # There, a tip cannot be told from a shaft that the edge cuts.
     if not (1 < tip[0] < width - 2 and 1 < tip[1] < height - 2):
         return TipReading(tip, score, "the tip is at the edge of the view")
-    if math.hypot(*np.ptp(cells, axis=1)) < _MIN_LENGTH:
+    if span(cells) < _MIN_LENGTH:
         return TipReading(tip, score, "too little of the instrument is in view")
     return TipReading(tip, score)
 
