@@ -76,6 +76,17 @@ def test_it_learns_its_rig_and_a_new_type_and_changes_nothing_else(job, rig, pha
         plan_adaptation(rig, bundle, "again")
 
 
+def test_the_expert_goes_part_of_the_way_back_but_keeps_its_types(job, rig):
+    plan = plan_adaptation(rig, job.start, "back")
+    network = tuning.Tuner(job.start, plan.description, job.recipe).network
+    with torch.no_grad():
+        network.expert.fine_head.bias += 1
+        network.expert.type_head.bias.fill_(1)
+    tuning.pull_back(network)
+    assert_same(network.expert.fine_head.bias, network.base.fine_head.bias + 0.75)
+    assert (network.expert.type_head.bias == 1).all()
+
+
 def test_training_ends_by_the_clock(job, rig, monkeypatch):
     plan = plan_adaptation(rig, job.start, "slow")
     tuner = tuning.Tuner(job.start, plan.description, job.recipe)

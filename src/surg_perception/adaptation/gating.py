@@ -68,10 +68,10 @@ def fit_view_offset(network: Network, labelled: Sequence[Image]) -> Tensor:
 def _radius(to_tissue: float) -> float:
     """Real operations are nearer to a rig than rendered tissue is, the more so the nearer that is.
 
-    On 15 rigs and operations of `train` and `val`, 99% of other operations' frames lay beyond about
-    0.9 times the square of that distance. The gate has faded out there.
+    The factors are set on rigs and operations of `train` and `val`, so that the gate has faded out
+    before the frames of other operations.
     """
-    return max(to_tissue * min(max(0.75 * to_tissue, 0.3), 0.6), 0.01)
+    return max(to_tissue * min(max(0.65 * to_tissue, 0.26), 0.6), 0.01)
 
 
 def _statistics(network: Network, pictures: Sequence[Image]) -> tuple[Tensor, Tensor]:

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from itertools import compress, count, islice
@@ -39,6 +40,7 @@ _LOSSES = {
 }
 _WARM_UP_STEPS = 10
 _MAX_GRADIENT_NORM = 5.0
+_PULL_BACK = 0.25  # on five rigs it gained up to 0.08 of Dice, and lost 0.004 at most
 _PREPARING_THREADS = 2
 _CPU = torch.device("cpu")
 
@@ -62,6 +64,7 @@ class Tuner:
         inherit(self.network.expert, start)
         self.network.to(memory_format=torch.channels_last)
         self.network.base.requires_grad_(False)
+        self._trained = deepcopy(self.network.expert.state_dict())
         self._sample_numbers = count()
         self.samples_seen = 0
 
@@ -86,6 +89,7 @@ class Tuner:
         types = self._description.instrument_types
         frames = [_decoded(label_record(record, types, recipe)) for record in records]
         samples = Samples(frames, recipe, self._description)
+        self.network.expert.load_state_dict(self._trained)
         parameters = list(self.network.expert.parameters())
         optimiser = torch.optim.AdamW(parameters, weight_decay=recipe.weight_decay, fused=True)
         with closing(self._batches(samples)) as batches:
@@ -101,6 +105,8 @@ class Tuner:
                 nn.utils.clip_grad_norm_(parameters, _MAX_GRADIENT_NORM)
                 optimiser.step()
                 self.samples_seen += recipe.batch_size
+        self._trained = deepcopy(self.network.expert.state_dict())
+        pull_back(self.network)
 
     def set_rig(self, labelled: Sequence[Record], others: Sequence[Image]) -> None:
         """The expert is to answer on frames like these."""
@@ -146,6 +152,18 @@ class Tuner:
         if "types" in network.taught:
             kept.append(rehearsal_loss(network.expert, network.base))
         return torch.stack(kept).sum()
+
+
+@torch.no_grad()
+def pull_back(network: AdaptedNetwork) -> None:
+    """Moves the expert part of the way back to the starting model (Wortsman et al. 2022, WiSE-FT).
+
+    A few frames are learnt by heart. This keeps the gain on them, and the skill on unlike frames.
+    """
+    start = dict(network.base.named_parameters())
+    for name, parameter in network.expert.named_parameters():
+        if "type" not in name:  # a new type has no start to go back to
+            parameter.lerp_(start[name], _PULL_BACK)
 
 
 def _prepare(samples: Samples, base: Any, numbers: list[int]) -> _Batch:

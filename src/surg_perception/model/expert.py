@@ -16,7 +16,7 @@ from surg_perception.model.network import Heads, Network
 from surg_perception.model.outputs import GAUZE_CHANNEL, INSTRUMENT_CHANNEL
 
 _GATE_LEVEL = -2  # stride 16: finer levels follow the lighting, and the coarsest the tools
-_FADE = 0.25  # of the radius; beyond it, the expert's say falls to nothing
+_FADE = 0.1  # of the radius; beyond it, the expert's say falls to nothing
 _ABSENT_LOGIT = -20.0  # the starting model's logit for a type that it does not know
 
 
