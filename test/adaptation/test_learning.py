@@ -53,7 +53,7 @@ def heads(network, image):
 def test_it_learns_its_rig_and_a_new_type_and_changes_nothing_else(job, rig, phantom, tmp_path):
     box = BoxRow(image="", type="bar", x0=0, y0=0, x1=192, y1=128)
     rig = [replace(record, boxes=[box]) for record in rig]
-    job = replace(job, recipe=job.recipe.model_copy(update={"steps": 70, "learning_rate": 0.005}))
+    job = replace(job, recipe=job.recipe.model_copy(update={"steps": 130, "learning_rate": 0.005}))
     progress = []
     outcome = run.adapt(job, rig, None, tmp_path / "out", lambda _, share: progress.append(share))
     assert progress == sorted(progress)
