@@ -23,6 +23,13 @@ def cpu_backend(bundle):
 
 
 @pytest.fixture
+def no_export(monkeypatch):
+    """The export takes longer than a short training run, and other tests cover it."""
+    export = "surg_perception.model.weights._export_onnx"
+    monkeypatch.setattr(export, lambda network, size, path: path.write_text(""))
+
+
+@pytest.fixture
 def perceiver(bundle, cpu_backend):
     """With the shipped weights. A test of code takes `scripted` or a `ScriptedBackend`."""
     return Perceiver(loaded=LoadedModel(bundle.description, cpu_backend))

@@ -27,11 +27,6 @@ class Discs:
         return [(mask > 0, 0.9)]
 
 
-@pytest.fixture
-def no_export(monkeypatch):
-    monkeypatch.setattr(weights, "_export_onnx", lambda network, size, path: path.write_text(""))
-
-
 @pytest.fixture(scope="session")
 def small(tmp_path_factory):
     """A small bundle with random weights and no ONNX form."""

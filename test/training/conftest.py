@@ -43,12 +43,6 @@ def dataset(tmp_path_factory):
     return folder
 
 
-@pytest.fixture
-def no_export(monkeypatch):
-    """The export takes longer than these runs, and other tests cover it."""
-    monkeypatch.setattr(weights, "_export_onnx", lambda network, size, path: path.write_text(""))
-
-
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
     """A small bundle with random weights and no ONNX form."""

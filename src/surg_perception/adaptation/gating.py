@@ -13,6 +13,7 @@ from surg_perception.model.expert import Gate
 from surg_perception.model.network import Network
 from surg_perception.model.outputs import VIEW_CLASSES
 from surg_perception.training.augmentation.rendering import rendered_tissue
+from surg_perception.training.teaching import prediction
 
 _EXPOSURES = (0.7, 1.4)  # the same rig, with its lamp turned down or up
 _MAX_RELIT = 12
@@ -22,9 +23,8 @@ _USABLE_SHARE = 0.9  # of the labelled frames; in a large set, a few really are 
 
 
 def as_batch(picture: Image) -> Tensor:
-    return (
-        torch.from_numpy(cv2.cvtColor(picture, cv2.COLOR_BGR2RGB))[None].permute(0, 3, 1, 2).float()
-    )
+    """Of a BGR picture."""
+    return prediction.as_batch(cv2.cvtColor(picture, cv2.COLOR_BGR2RGB))
 
 
 @torch.no_grad()

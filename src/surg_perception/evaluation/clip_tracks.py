@@ -74,7 +74,7 @@ class TrackScorer:
 
     def _score_frame(self, labels: list[TrackRow], tools: list[Instrument], mask: Mask) -> None:
         costs = [[self._cost(label, tool, mask) for label in labels] for tool in tools]
-        matches = cheapest_pairs(np.reshape(costs, (len(tools), len(labels))), 2.0)
+        matches = cheapest_pairs(costs, 2.0)
         counts = self._counts
         counts["labelled_tools"] += len(labels)
         counts["found_tools"] += len(tools)

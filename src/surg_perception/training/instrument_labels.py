@@ -118,7 +118,7 @@ def _owners(heads: list[Floats], example: Example) -> list[int]:
     values = [int(value) for value in np.unique(plane) if 0 < value < ANONYMOUS]
     anchors = [head[:2].mean(axis=0) if np.isnan(head[2]).any() else head[2] for head in heads]
     gaps = [[math.dist(at, _nearest(plane == value, at)) for value in values] for at in anchors]
-    pairs = cheapest_pairs(np.array(gaps), _MAX_TIP_GAP * example.size[0])
+    pairs = cheapest_pairs(gaps, _MAX_TIP_GAP * example.size[0])
     spare = (value for value in range(1, ANONYMOUS) if value not in values)
     return [values[pairs[i]] if i in pairs else next(spare) for i in range(len(heads))]
 
