@@ -7,8 +7,9 @@ from support.scripted import MODEL, TYPES
 
 from surg_perception.datasets.layouts import read_dataset
 from surg_perception.model.outputs import VIEW_CLASSES
-from surg_perception.training.augmentation.distractors import add_sutures, on_console
+from surg_perception.training.augmentation.consoles import on_console
 from surg_perception.training.augmentation.pasting import paste_instrument
+from surg_perception.training.augmentation.sutures import add_sutures
 from surg_perception.training.example import INSTRUMENTS, Example
 from surg_perception.training.labelling import label_record, presume_clear
 from surg_perception.training.mask_tips import distance_to_edge, read_outline

@@ -12,6 +12,7 @@ from time import monotonic
 from typing import Any, NamedTuple
 
 import torch
+from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.utils.data import default_collate
 
@@ -60,8 +61,8 @@ class Tuner:
         self._size = description.architecture.input_size
         # In eval mode throughout: a few frames would skew the normalisation statistics.
         self.network = AdaptedNetwork(description).eval()
-        inherit(self.network.base, start)
-        inherit(self.network.expert, start)
+        for part in (self.network.base, self.network.expert):
+            inherit(part, load_file(start.weights))
         self.network.to(memory_format=torch.channels_last)
         self.network.base.requires_grad_(False)
         self._trained = deepcopy(self.network.expert.state_dict())

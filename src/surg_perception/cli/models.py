@@ -172,6 +172,25 @@ def teach(
     print(f"wrote {out / run.TEACHER_FOLDER} and {labels}; look at {labels / 'added-*.png'}")
 
 
+def correct(
+    dataset: DatasetArgument,
+    corrections: Annotated[
+        Path, typer.Argument(help="A CSV file of polygons: docs/training.md.", show_default=False)
+    ],
+    out: OutOption,
+) -> None:
+    """Mend a dataset's instrument masks with polygons, as a new dataset."""
+    with needs_extra("train"):
+        from surg_perception.training.folder import resumable
+        from surg_perception.training.teaching.correcting import correct_dataset, read_corrections
+
+    records = _read_dataset(dataset)
+    polygons = read_corrections(corrections, records)
+    with resumable(out, "correct"):
+        correct_dataset(records, polygons, out)
+    print(f"corrected {len(polygons)} frames, in {out}; look at {out / 'added-instruments.png'}")
+
+
 def evaluate(
     dataset: DatasetArgument,
     out: OutOption,

@@ -12,7 +12,7 @@ from surg_perception.errors import UserError, one_line
 from surg_perception.parameters.perception import Task
 from surg_perception.settings import Settings
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 SHIPPED = Path(__file__).parent / "shipped"
 DESCRIPTION_FILE = "bundle.json"
 WEIGHTS_FILE = "weights.safetensors"
@@ -47,6 +47,8 @@ class Expert(Settings):
 class Architecture(Settings):
     method: Method = "ours"  # the others are the papers'
     encoder: _TimmName = "mobilenetv3_large_100.ra_in1k"
+    # Of each inverted residual block of the encoder, if they are pruned: see narrowing.py.
+    inner_channels: tuple[Annotated[int, Field(ge=1)], ...] = ()
     foundation: _TimmName | None = None  # a vision transformer that is trained with the rest
     probe: _TimmName | None = None  # a frozen one, whose heads vote with the network's
     refined: bool = True  # the decoder has residual branches

@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from surg_perception.model.bundle import Architecture
 from surg_perception.model.layers import Attention, conv_block, position_embedding, upsample, zeroed
+from surg_perception.model.narrowing import narrow
 from surg_perception.model.outputs import SCENE_CHANNELS, VIEW_CLASSES
 from surg_perception.model.probe import Probe
 
@@ -110,6 +111,8 @@ class Network(nn.Module):
             features_only=True,
             out_indices=tuple(range(0 if architecture.refined else 1, 5)),
         )
+        if architecture.inner_channels:
+            narrow(encoder, architecture.inner_channels)
         self.encoder = encoder
         statistics = encoder.pretrained_cfg
         self.register_buffer("mean", 255 * torch.tensor(statistics["mean"]).view(1, 3, 1, 1))

@@ -4,12 +4,13 @@ import copy
 import importlib
 import logging
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 
 import onnx
 import torch
 from safetensors.torch import load_file, save
-from torch import nn
+from torch import Tensor, nn
 
 from surg_perception.model.bundle import (
     DESCRIPTION_FILE,
@@ -42,10 +43,10 @@ def load_network(bundle: Bundle) -> nn.Module:
     return network.eval()
 
 
-def inherit(network: nn.Module, parent: Bundle) -> None:
-    """Take the parent's weights. Heads that have grown keep their new rows."""
+def inherit(network: nn.Module, parent: Mapping[str, Tensor]) -> None:
+    """Take a parent's weights. Heads that have grown keep their new rows."""
     ours = network.state_dict()
-    for name, tensor in load_file(parent.weights).items():
+    for name, tensor in parent.items():
         if name in ours:
             (ours[name][: len(tensor)] if tensor.dim() else ours[name]).copy_(tensor)
 

@@ -63,6 +63,12 @@ def vignette(image: Image, rng: Generator, strength: float) -> Image:
     return cv2.multiply(image, cv2.resize(cv2.merge([light] * 3), size_of(image)), scale=1 / 255)
 
 
+def lifted_black(image: Image, rng: Generator, strength: float) -> Image:
+    """Limited-range video read as full range, or a lens's own flare. Unlike smoke, it is even."""
+    black = 22 * strength
+    return cv2.convertScaleAbs(image, alpha=1 - black * rng.uniform(1, 2.2) / 255, beta=black)
+
+
 def grey(image: Image, rng: Generator) -> Image:
     """A monochrome camera. Its sensor may see red tissue as bright, or as dark."""
     weights = np.array([0.114, 0.587, 0.299]) if rng.random() < 0.6 else rng.dirichlet((2, 2, 2))
@@ -91,6 +97,7 @@ def soft_focus(image: Image, rng: Generator) -> Image:
 _CHANCES: dict[Effect, float] = {
     vignette: 0.25,
     colour: 1.0,
+    lifted_black: 0.2,
     blur: 0.2,
     sharpen: 0.2,
     interlacing: 0.06,

@@ -61,6 +61,16 @@ class Example:
                 del self.tips[value]
                 self.ignore_tips_near(tip, 0.15 * self.size[0])
 
+    def bare(self) -> Mask:
+        """Pixels in the view on which no instrument is known to lie."""
+        plane = self.planes[..., INSTRUMENTS]
+        bare: Mask = ((plane == 0) | (plane == IGNORE)) & (self.planes[..., REGION] != OUTSIDE)
+        return bare
+
+    def underlay(self, layer: Image) -> None:
+        """Take `layer` as the picture beneath the instruments."""
+        cv2.copyTo(layer, self.bare().view(np.uint8), self.image)
+
     def shows(self, point: Floats) -> bool:
         x, y = point
         inside = 0 <= x < self.size[0] and 0 <= y < self.size[1]

@@ -44,9 +44,13 @@ class Labelled:
     packed_planes: bytes
     packed_scene: bytes
     cutouts: list[Cutout]
-    has_gauze: bool
+    gauze_share: float  # of the picture
     haze: float  # comparable only within one case
     checksum: int  # of the picture and every label
+
+    @property
+    def has_gauze(self) -> bool:
+        return self.gauze_share > 0
 
     def example(self) -> Example:
         image = _cropped(self.record.image(), self.field, cv2.INTER_AREA)
@@ -132,9 +136,9 @@ def _stored(record: Record, example: Example, cutouts: list[Cutout]) -> Labelled
     if example.scene is not None:
         scene = zlib.compress(_cropped(example.scene, field, cv2.INTER_NEAREST_EXACT).tobytes(), 1)
     checksum = zlib.crc32(example.image.tobytes() + packed + scene + repr(labels).encode())
-    has_gauze = bool((planes[..., GAUZE] == 1).any())
+    gauze_share = float((planes[..., GAUZE] == 1).mean())
     haze = _haze(field.crop(example.image))
-    return Labelled(record, field, labels, packed, scene, cutouts, has_gauze, haze, checksum)
+    return Labelled(record, field, labels, packed, scene, cutouts, gauze_share, haze, checksum)
 
 
 def _haze(image: Image) -> float:

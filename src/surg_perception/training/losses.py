@@ -10,6 +10,7 @@ from surg_perception.datasets.manifest import IGNORE
 from surg_perception.model.network import Heads
 from surg_perception.model.outputs import (
     CELL_STRIDE,
+    GAUZE_CHANNEL,
     INSTRUMENT_CHANNEL,
     MASK_STRIDE,
     SCENE_CHANNELS,
@@ -21,6 +22,7 @@ _TEACHER_WEIGHT = 0.7
 _TAUGHT_TYPE_WEIGHT = 0.25  # a teacher takes rare types for common ones
 _BOX_LOGIT = 1.0  # how much likelier a pixel is an instrument, for lying in a box
 _TIP_SIGMA = 1.3  # cells
+_JAW_SIGMA, _JAW_WEIGHT = 5.0, 6.0  # in cells of the masks; extra weight at a tip
 _PAIR_CELLS = 128
 
 
@@ -84,7 +86,11 @@ def _mask_losses(heads: Heads, batch: Batch, teacher: Heads | None) -> tuple[Ten
     target, weight = _filled(_block_sum(labels > 0) / MASK_STRIDE**2, known, taught)
     weight[:, INSTRUMENT_CHANNEL] *= batch["outline_weight"][:, None, None]
     logits = heads.masks[:, :2].contiguous()
-    entropy = (_binary(logits, target) * weight).sum((0, 2, 3)) / weight.sum((0, 2, 3)).clamp(min=1)
+    # Jaws are few pixels, yet poses depend on them. Gauze is rare, and a miss is the worse mistake.
+    near_tips = _heatmap(batch["tips"], logits.shape[2:], MASK_STRIDE, _JAW_SIGMA)
+    stress = torch.stack([1 + _JAW_WEIGHT * near_tips, 1 + target[:, GAUZE_CHANNEL]], 1)
+    entropy = (_binary(logits, target) * weight * stress).sum((0, 2, 3))
+    entropy = entropy / weight.sum((0, 2, 3)).clamp(min=1)
     found = logits.sigmoid() * weight
     shared, total = (found * target).sum((2, 3)), (found + target * weight).sum((2, 3))
     # Dice frame by frame, so that a small piece counts; the slack spares frames that show none.
@@ -95,12 +101,19 @@ def _mask_losses(heads: Heads, batch: Batch, teacher: Heads | None) -> tuple[Ten
     return both[0], both[1]
 
 
+def _heatmap(tips: Tensor, shape: torch.Size, stride: int, sigma: float) -> Tensor:
+    """(batch, rows, columns): a Gaussian round the nearest tip."""
+    centres = (tips + 0.5) / stride - 0.5
+    down, across = (
+        torch.exp(-((torch.arange(side, device=tips.device) - at) ** 2) / (2 * sigma**2))
+        for side, at in zip(shape, centres.flip(2).split(1, 2), strict=True)
+    )
+    return (down[..., None] * across[..., None, :]).amax(1)
+
+
 def _tip_loss(heads: Heads, tips: Tensor, cells: Tensor, teacher: Heads | None) -> Tensor:
     logits = heads.tips[:, 0]
-    centres = (tips + 0.5) / CELL_STRIDE - 0.5
-    across = (torch.arange(logits.shape[2], device=tips.device) - centres[..., :1]) ** 2
-    down = (torch.arange(logits.shape[1], device=tips.device) - centres[..., 1:]) ** 2
-    heat = torch.exp(-(down[..., None] + across[..., None, :]).amin(1) / (2 * _TIP_SIGMA**2))
+    heat = _heatmap(tips, logits.shape[1:], CELL_STRIDE, _TIP_SIGMA)
     known = (cells[..., REGION] != TIPS_UNKNOWN) | (heat > 0.02)
     target, weight = _filled(heat, known, teacher.tips[:, 0].sigmoid() if teacher else None)
     focus = (logits.sigmoid() - target).abs()  # a focal weight: nearly all cells have no tip

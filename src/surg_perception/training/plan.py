@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from surg_perception.datasets.manifest import NOT_AN_INSTRUMENT, Record
 from surg_perception.errors import UserError
 from surg_perception.instruments.instrument import UNKNOWN_TYPE
-from surg_perception.model.bundle import Bundle, Description, Method
+from surg_perception.model.bundle import Architecture, Bundle, Description, Method
 from surg_perception.parameters.perception import Task
 from surg_perception.training.instrument_labels import KEY_POINT_TYPE
 from surg_perception.training.recipe import Recipe
@@ -41,9 +41,7 @@ def plan_run(
     parents = [bundle.description for bundle in (start, teacher) if bundle]
     if start and start.description.architecture.expert:
         raise UserError(f"{start.folder} was made by `adapt`; start from the model that it adapted")
-    architecture = recipe.architecture
-    if start and "architecture" not in recipe.model_fields_set:
-        architecture = start.description.architecture
+    architecture = _architecture(recipe, start)
     # A head that saw only rendered examples must not be published as if it worked.
     tasks = {task for task in _TASKS if any(_labels(record, task, recipe) for record in records)}
     tasks = tasks.union(*(parent.tasks for parent in parents))
@@ -74,6 +72,18 @@ def plan_run(
         thresholds=parents[0].thresholds if start and not thresholds_given else recipe.thresholds,
         training_sources=tuple(sorted(sources.union(*(p.training_sources for p in parents)))),
     )
+
+
+def _architecture(recipe: Recipe, start: Bundle | None) -> Architecture:
+    wanted = recipe.architecture
+    if not start:
+        if wanted.inner_channels:
+            raise UserError("inner_channels prunes a trained model: name one with --start-from")
+        return wanted
+    if "architecture" not in recipe.model_fields_set:
+        return start.description.architecture
+    inner_channels = wanted.inner_channels or start.description.architecture.inner_channels
+    return wanted.model_copy(update={"inner_channels": inner_channels})
 
 
 def training_records(dataset: Sequence[Record], recipe: Recipe) -> list[Record]:

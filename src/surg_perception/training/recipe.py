@@ -31,6 +31,7 @@ class Augmentation(Settings):
     sutures: _Chance = 0.12  # threads, needles and clips
     consoles: _Chance = 0.08  # menu bars, insets and surrounds
     gauze_close_ups: _Chance = 0.25  # of frames with gauze
+    stained_gauze: _Chance = 0.3  # of frames with gauze
     grey: _Chance = 0.1
     pale: _Chance = 0.06
     glare: _Chance = 0.05

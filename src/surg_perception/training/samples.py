@@ -14,7 +14,7 @@ from surg_perception.model.bundle import Description
 from surg_perception.model.outputs import VIEW_CLASSES
 from surg_perception.parameters.perception import Task
 from surg_perception.simulation import camera_effects
-from surg_perception.training.augmentation import distractors, pasting, rendering
+from surg_perception.training.augmentation import consoles, pasting, rendering, sutures
 from surg_perception.training.augmentation.benches import bench
 from surg_perception.training.augmentation.unusable_views import spoil
 from surg_perception.training.augmentation.warping import close_up_of_gauze, reframe, round_view
@@ -27,11 +27,13 @@ from surg_perception.training.recipe import Recipe
 MAX_TIPS = 8
 _NOWHERE = -1000.0
 _COMMON_TYPES = ("grasper", "hook")
+_LARGE_GAUZE = 0.14  # of the picture
 # Each kind of label that the model learns gets a share of the samples, however few frames have it.
 _SHARES: tuple[tuple[Task | None, float, Callable[[Labelled], bool]], ...] = (
     (None, 0.25, lambda frame: True),
     ("instruments", 0.22, lambda frame: _outlined_by_people(frame.record.row)),
-    ("gauze", 0.12, lambda frame: frame.has_gauze),
+    ("gauze", 0.1, lambda frame: frame.has_gauze),
+    ("gauze", 0.04, lambda frame: frame.gauze_share > _LARGE_GAUZE),
     ("instruments", 0.09, lambda frame: bool(frame.record.boxes)),
     ("instruments", 0.09, lambda f: any(box.type not in _COMMON_TYPES for box in f.record.boxes)),
     ("instruments", 0.03, lambda frame: bool(frame.record.tips)),
@@ -133,7 +135,7 @@ class Samples:
         if rng.random() < 0.12:
             round_view(example, rng)
         if example.view != "no_picture" and rng.random() < chances.consoles:
-            example = distractors.on_console(example, rng)
+            example = consoles.on_console(example, rng)
         return example
 
     def _draw(self, rng: Generator) -> Labelled:
@@ -142,10 +144,13 @@ class Samples:
     def _real(self, rng: Generator) -> Example:
         chances, frame = self._chances, self._draw(rng)
         if frame.has_gauze and rng.random() < chances.gauze_close_ups:
-            return close_up_of_gauze(frame.example(), rng, self._size)
-        example = reframe(frame.example(), rng, self._size)
-        if example.view == "ok" and rng.random() < chances.unusable_views:
-            return spoil(example, rng)
+            example = close_up_of_gauze(frame.example(), rng, self._size)
+        else:
+            example = reframe(frame.example(), rng, self._size)
+            if example.view == "ok" and rng.random() < chances.unusable_views:
+                return spoil(example, rng)
+        if frame.has_gauze and not example.smoke and rng.random() < chances.stained_gauze:
+            pasting.stain_gauze(example, rng)
         # What is pasted brings no smoke with it, and would give away that it is pasted.
         if not example.smoke and example.view not in ("obstructed", "no_picture"):
             if example.shows_tissue and self._tissue and rng.random() < chances.pasted_tissue:
@@ -153,7 +158,7 @@ class Samples:
                 pasting.paste_tissue(example, rendering.rendered_swab(rng), tissue, rng)
             self._add_gauze(example, chances.pasted_gauze, chances.rendered_gauze, rng)
             if rng.random() < chances.sutures:
-                distractors.add_sutures(example, rng)
+                sutures.add_sutures(example, rng)
             far = rng.random() < (0.15 if example.view == "ok" else 0.5)
             if self._cutouts and rng.random() < chances.pasted_instruments:
                 for _ in range(rng.choice([1, 2], p=[0.7, 0.3])):
@@ -176,8 +181,8 @@ class Samples:
     def _bench(self, rng: Generator) -> Example:
         example = bench(self._size, self._photos, rng)
         self._add_gauze(example, 0.06, 0.06, rng)
-        if rng.random() < 0.3:
-            distractors.add_sutures(example, rng)
+        if rng.random() < 0.25:
+            sutures.add_sutures(example, rng)
         far = rng.random() < 0.55
         for _ in range(rng.choice(4, p=[0.2, 0.4, 0.35, 0.05])):
             if not self._cutouts or rng.random() < 0.2:

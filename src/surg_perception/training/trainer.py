@@ -34,12 +34,14 @@ from surg_perception.training.losses import losses
 from surg_perception.training.optimiser import build_optimiser, freeze_layers, set_learning_rate
 from surg_perception.training.photos import read_photos
 from surg_perception.training.plan import plan_run
+from surg_perception.training.pruning import prune
 from surg_perception.training.recipe import Recipe
 from surg_perception.training.rehearsal import TypeStatistics, rehearsal_loss
 from surg_perception.training.samples import Samples
 
 _CHECKPOINT_EVERY_S = 60
 _STATISTICS_STEPS = 100  # the last ones, in which the weights hardly move
+_PRUNING_STEPS = 32  # their batches show which channels matter
 _MAX_GRADIENT_NORM = 5.0
 
 
@@ -64,8 +66,6 @@ def train(
             stack.enter_context(locked(out))
         torch.manual_seed(recipe.seed)
         network = build_network(description, recipe.pretrained and not start)
-        if start:
-            inherit(network, start)
         network = _placed(network, device)
         freeze_layers(network, recipe)
         optimiser = build_optimiser(network, recipe, description, start)
@@ -76,9 +76,12 @@ def train(
             digest(recipe, processes, parents),
             digest([(f.record.row, f.checksum) for f in frames], [p.sum() for p in photos]),
         )
-        done = load_checkpoint(checkpoint, network, optimiser, run) if checkpoint.exists() else 0
+        samples, done = Samples(frames, recipe, description, photos), 0
+        if checkpoint.exists():
+            done = load_checkpoint(checkpoint, network, optimiser, run)
+        elif start:
+            inherit(network, _starting_weights(start, recipe, samples, device))
 
-        samples = Samples(frames, recipe, description, photos)
         batches = _batches(samples, recipe, done, rank, processes, device, workers)
         step = _Step(network, teacher, start, optimiser, recipe, processes)
         saved = time.monotonic()
@@ -129,6 +132,26 @@ def label_all(
         frames = pool.map(lambda record: label_record(record, types, recipe), records)
         labelled = list(tqdm(frames, "reading", len(records), disable=quiet, mininterval=2))
     return presume_clear(labelled, recipe.presumed_clear)
+
+
+def _starting_weights(
+    start: Bundle, recipe: Recipe, samples: Samples, device: torch.device
+) -> dict[str, Tensor]:
+    """Pruned, if the recipe asks for fewer inner channels."""
+    parent = _placed(load_network(start), device).requires_grad_(False)
+    widths = recipe.architecture.inner_channels
+    if widths != start.description.architecture.inner_channels:
+        first = recipe.model_copy(update={"steps": min(recipe.steps, _PRUNING_STEPS)})
+        terms = (
+            losses(_run(parent, batch["image"]), batch, None, False)
+            for batch in _batches(samples, first, 0, 0, 1, device, 0)
+        )
+        prune(parent.get_submodule("encoder"), widths, (_total(each) for each in terms))
+    return parent.state_dict()
+
+
+def _total(terms: dict[str, Tensor]) -> Tensor:
+    return torch.stack(list(terms.values())).sum()
 
 
 def _placed(network: nn.Module, device: torch.device) -> nn.Module:
@@ -205,7 +228,7 @@ class _Step:
         if self._rehearsed:
             terms["rehearsal"] = rehearsal_loss(*self._rehearsed)
         self._optimiser.zero_grad()
-        torch.stack(list(terms.values())).sum().backward()
+        _total(terms).backward()  # type: ignore[no-untyped-call]
         nn.utils.clip_grad_norm_(self._learner.parameters(), _MAX_GRADIENT_NORM)
         self._optimiser.step()
         return {name: term.detach() for name, term in terms.items()}

@@ -9,7 +9,7 @@ from numpy.random import Generator
 from surg_perception.arrays import Floats, Image, Mask
 from surg_perception.simulation.phantom.noise import facing, smooth_noise, wandering_line
 
-_BLOODS = np.array([(40, 30, 140), (70, 60, 130), (85, 110, 200), (130, 115, 205), (45, 35, 75)])
+BLOODS = np.array([(40, 30, 140), (70, 60, 130), (85, 110, 200), (130, 115, 205), (45, 35, 75)])
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ def render_gauze(rng: Generator, side: int, soaked: float) -> Sprite:
     shade = (0.45 + 0.55 * cosine) * np.clip(0.8 + 0.2 * folds, 0.4, 1.1)
 
     cotton = rng.uniform(215, 255) * rng.uniform(0.94, 1.0, 3)
-    blood = _BLOODS[rng.integers(len(_BLOODS))] * rng.uniform(0.85, 1.15, 3)
+    blood = BLOODS[rng.integers(len(BLOODS))] * rng.uniform(0.85, 1.15, 3)
     wet = np.clip(0.35 * smooth_noise(rng, size, 3, 3) + 2 * soaked - 0.5, 0, 1)
     colour = cotton + (blood - cotton) * wet[..., None]
     if rng.random() < 0.25:  # the thread that shows on an X-ray

@@ -182,22 +182,25 @@ def _add_board(image: Image, rng: Generator) -> None:
 
 
 def _add_pegs(image: Image, rng: Generator) -> None:
-    """The posts, cones and rings of a training task. Pointed, but with no shaft behind them."""
-    colour, lean = _colour(rng), rotation_matrix(rng.normal(0, 0.6))
+    """A board of pegs that are all alike, because each is drawn from the same seed."""
+    seed = rng.integers(2**32)
+    for _ in range(rng.integers(2, 16)):
+        seed = rng.integers(2**32) if rng.random() < 0.2 else seed
+        draw_peg(image, rng.uniform(0.05, 0.95, 2) * size_of(image), np.random.default_rng(seed))
+
+
+def draw_peg(image: Image, base: Floats, rng: Generator) -> None:
+    """A post or a cone of a training task, perhaps with a ring. Pointed, but with no shaft."""
+    colour, lean = _colour(rng), rotation_matrix(rng.normal(0, 0.8))
     height = image.shape[1] * rng.uniform(0.03, 0.18)
     radius, taper = height * rng.uniform(0.06, 0.3), rng.choice([0.05, 1])
-    for _ in range(rng.integers(2, 16)):
-        base = rng.uniform(0.05, 0.95, 2) * size_of(image)
-        colour = _colour(rng) if rng.random() < 0.3 else colour
-        if rng.random() < 0.2:
-            centre = base.astype(int).tolist()
-            cv2.circle(image, centre, int(2 * radius) + 3, colour.tolist(), 3, cv2.LINE_AA)
-        for left, right, shade in ((-1, 1, 0.65), (-0.7, 0.3, 1), (-0.4, -0.1, 1.25)):
-            across = radius * np.array([left, right, right * taper, left * taper])
-            outline = np.column_stack([across, (0, 0, -height, -height)]) @ lean + base
-            cv2.fillConvexPoly(
-                image, outline.astype(np.int32), (shade * colour).tolist(), cv2.LINE_AA
-            )
+    if rng.random() < 0.2:
+        centre = base.astype(int).tolist()
+        cv2.circle(image, centre, int(2 * radius) + 3, _colour(rng).tolist(), 3, cv2.LINE_AA)
+    for left, right, shade in ((-1, 1, 0.65), (-0.7, 0.3, 1), (-0.4, -0.1, 1.25)):
+        across = radius * np.array([left, right, right * taper, left * taper])
+        outline = np.column_stack([across, (0, 0, -height, -height)]) @ lean + base
+        cv2.fillConvexPoly(image, outline.astype(np.int32), (shade * colour).tolist(), cv2.LINE_AA)
 
 
 def random_text(rng: Generator, length: int) -> str:

@@ -5,10 +5,13 @@ import numpy as np
 from numpy.random import Generator
 
 from surg_perception.arrays import Floats, Image, Mask, size_of
+from surg_perception.simulation.phantom.gauze import BLOODS
+from surg_perception.simulation.phantom.noise import smooth_noise
+from surg_perception.training.augmentation.benches import draw_peg
+from surg_perception.training.augmentation.sutures import draw_suture
 from surg_perception.training.augmentation.warping import rotation_matrix, warp
 from surg_perception.training.cutouts import Cutout
 from surg_perception.training.example import (
-    ANONYMOUS,
     GAUZE,
     INSTRUMENTS,
     OUTSIDE,
@@ -62,12 +65,24 @@ def choose_course(example: Example, rng: Generator) -> tuple[Floats, Floats]:
     return tip + (max(ways, key=np.linalg.norm) if rng.random() < 0.5 else ways[0]), tip
 
 
+def _add_work_at(example: Example, tip: Floats, rng: Generator) -> None:
+    """A tip is hardest to place against what it works on: needles, threads and pegs."""
+    layer = example.image.copy()
+    for _ in range(rng.choice([0, 1, 3, 8])):
+        draw_peg(layer, tip + rng.normal(0, 0.05 * example.size[0], 2), rng)
+    if rng.random() < 0.4:
+        draw_suture(layer, tip + rng.normal(0, 0.012 * example.size[0], 2), rng)
+    example.underlay(cv2.GaussianBlur(layer, (3, 3), 0.5))
+
+
 def add_instrument(
     example: Example, layer: Image, where: Mask, tip: Floats, kind: int | None, rng: Generator
 ) -> None:
     """Blend a drawn instrument in, and label it. One that nobody could see is left out."""
     if max(cv2.mean(cv2.absdiff(layer, example.image), where.view(np.uint8))) < _MIN_CONTRAST:
         return
+    if example.view == "out_of_body" and rng.random() < 0.45:
+        _add_work_at(example, tip, rng)
     if rng.random() < (0.08 if example.view == "ok" else 0.6):
         cast_shadow(example, where, tip, rng)
     where = blend(example, layer, where, rng)
@@ -136,39 +151,48 @@ def _placed(example: Example, donor: Example, rng: Generator) -> Example:
     """The donor's gauze at a new place and size."""
     x, y, width, height = cv2.boundingRect((donor.planes[..., GAUZE] == 1).view(np.uint8))
     natural = example.size[0] / donor.size[0]
-    wanted = example.size[0] * np.exp(rng.uniform(-1.7, 0.3)) / max(width, height, 1)
+    wanted = example.size[0] * np.exp(rng.uniform(-1.7, 0.4)) / max(width, height, 1)
     scale = np.clip(wanted, 0.55 * natural, 2.4 * natural) * np.exp(rng.normal(0, 0.12, 2))
     linear = rotation_matrix(rng.uniform(0, 2 * np.pi)) @ np.diag(scale * (rng.choice([-1, 1]), 1))
     middle = np.array([x + width / 2, y + height / 2])
     return warp(donor, linear, middle, rng.uniform(0.05, 0.95, 2) * example.size, example.size)
 
 
-def beneath_instruments(example: Example, where: Mask) -> Mask:
-    plane = example.planes[..., INSTRUMENTS]
-    free: Mask = where & ((plane == 0) | (plane > ANONYMOUS))
-    return free
+def _soaked(layer: Image, gauze: Mask, scene: Image, rng: Generator) -> Image:
+    """Blood soaks in unevenly. Then only its texture tells gauze from tissue."""
+    tissue = 1.15 * np.array(cv2.mean(scene)[:3])
+    colour = (tissue if rng.random() < 0.6 else rng.choice(BLOODS)) * rng.uniform(0.6, 1.15) + 1
+    own = np.array(cv2.mean(layer, gauze.view(np.uint8))[:3]) + 1
+    wet = 0.35 * smooth_noise(rng, (22, 16), rng.uniform(2, 6), 2) + rng.uniform(0.3, 1.3)
+    wet = cv2.resize(np.clip(wet, 0, 1), size_of(layer))
+    stained = cv2.transform(layer, np.diag(np.minimum(colour / own, 2)))
+    return cv2.blendLinear(stained, layer, wet, 1 - wet)
+
+
+def stain_gauze(example: Example, rng: Generator) -> None:
+    if (gauze := example.planes[..., GAUZE] == 1).any():
+        share = cv2.blur(gauze.astype(np.float32), (5, 5))
+        stained = _soaked(example.image, gauze, example.image, rng)
+        example.image = cv2.blendLinear(stained, example.image, share, 1 - share)
 
 
 def paste_gauze(example: Example, donor: Example, rng: Generator) -> None:
     moved = _placed(example, donor, rng)
     layer, gauze = moved.image, moved.planes[..., GAUZE] == 1
-    if example.shows_tissue and rng.random() < 0.45:  # soaked: only texture tells it from tissue
-        tissue = np.array(cv2.mean(example.image)[:3]) + 1
-        own = np.array(cv2.mean(layer, gauze.view(np.uint8))[:3]) + 1
-        gains = (1.15 * tissue / own) ** rng.uniform(0.3, 1)
-        layer = cv2.transform(layer, np.diag(np.minimum(gains, 2)))
+    if example.shows_tissue and rng.random() < 0.5:
+        layer = _soaked(layer, gauze, example.image, rng)
     elif not example.shows_tissue and rng.random() < 0.7:  # on a bench it is mostly clean
         layer = cv2.transform(layer, _GREY)
         own_level = cv2.mean(layer, gauze.view(np.uint8))[0] + 1
         layer = cv2.convertScaleAbs(layer, alpha=min(rng.uniform(140, 200) / own_level, 2.5))
-    example.cover(blend(example, layer, beneath_instruments(example, gauze), rng), gauze=1)
+    if rng.random() < 0.2:  # near the lens, it is out of focus
+        layer = cv2.GaussianBlur(layer, (0, 0), rng.uniform(0.5, 1.4))
+    example.cover(blend(example, layer, gauze & example.bare(), rng), gauze=1)
 
 
 def paste_tissue(example: Example, shape: Example, tissue: Example, rng: Generator) -> None:
     """Tissue cut like a swab, so that a pasted edge alone does not mean gauze."""
     bare = (tissue.planes[..., INSTRUMENTS] == 0) & (tissue.planes[..., GAUZE] == 0)
     bare &= tissue.planes[..., REGION] != OUTSIDE
-    where = beneath_instruments(
-        example, bare & (_placed(example, shape, rng).planes[..., GAUZE] == 1)
-    )
+    where = bare & example.bare() & (_placed(example, shape, rng).planes[..., GAUZE] == 1)
     example.cover(blend(example, tissue.image, where, rng))

@@ -20,7 +20,7 @@ from surg_perception.training.example import CLEAR_LEVEL, GAUZE, OUTSIDE, REGION
 
 _STOCK_SEED = 7  # with an index, so that no training scene is one that Phantom(seed) renders
 _TISSUES, _SWABS = 60, 200
-_VISIBLE_LEVEL = 0.07
+_VISIBLE_LEVEL = 0.12
 
 
 @lru_cache(_TISSUES)
@@ -85,7 +85,8 @@ def add_smoke(example: Example, rng: Generator) -> None:
     if not example.shows_tissue or example.smoke is None:
         return
     level = rng.uniform(0.04, 0.35) if rng.random() < 0.68 else rng.uniform(0.35, 0.92)
-    wisps = rng.uniform(0.1, 1.2) * smooth_noise(rng, (64, 48), rng.uniform(1.5, 5), 4)
+    unevenness = rng.uniform(0.1, 1.4)
+    wisps = unevenness * smooth_noise(rng, (64, 48), rng.uniform(1.5, 5), 4)
     inside = (example.planes[..., REGION] != OUTSIDE).view(np.uint8)
     scene = np.array(cv2.mean(example.image, inside)[:3]) + 1
     brightness = np.clip(scene.max() * rng.uniform(0.9, 1.5), 90, 235)
@@ -98,4 +99,6 @@ def add_smoke(example: Example, rng: Generator) -> None:
     cv2.copyTo(veil(scattered, wisps, level, brightness * tint), inside, example.image)
     lower, upper = (1 - (1 - level) * (1 - before) for before in example.level)
     example.level = lower, upper
-    example.smoke = True if level >= _VISIBLE_LEVEL or example.smoke else None
+    # In one frame, a thin veil that is even cannot be told from a pale camera.
+    is_visible = level * (0.4 + unevenness) >= _VISIBLE_LEVEL
+    example.smoke = True if is_visible or example.smoke else None

@@ -1,42 +1,13 @@
-"""Things in a picture that are neither instrument, gauze nor smoke."""
+"""What a console or a recorder lays over the picture, or round it."""
 
 import cv2
 import numpy as np
 from numpy.random import Generator
 
 from surg_perception.arrays import Mask
-from surg_perception.simulation.phantom.noise import wandering_line
 from surg_perception.training.augmentation.benches import random_text
-from surg_perception.training.augmentation.pasting import beneath_instruments
-from surg_perception.training.augmentation.warping import black_out, rotation_matrix, warp
+from surg_perception.training.augmentation.warping import black_out, warp
 from surg_perception.training.example import OUTSIDE, REGION, Example
-
-_THREADS = (130, 50, 90), (25, 25, 25), (225, 230, 230), (170, 80, 30), (60, 110, 40)
-
-
-def add_sutures(example: Example, rng: Generator) -> None:
-    """Threads, needles and clips, beneath the instruments."""
-    layer, width = example.image.copy(), example.size[0]
-    for _ in range(rng.integers(1, 5)):
-        centre, kind = rng.uniform(0.1, 0.9, 2) * example.size, rng.integers(3)
-        if kind == 0:
-            line = wandering_line(rng, example.size, width / 40, 50, rng.uniform(0.1, 0.45))
-            colour = rng.choice(_THREADS).tolist()
-            cv2.polylines(layer, [line], False, colour, int(rng.integers(1, 3)), cv2.LINE_AA)
-            continue
-        if kind == 1:
-            angles = np.linspace(0, rng.uniform(2, 3.3), 14)
-            shape = np.column_stack([np.cos(angles), np.sin(angles) * rng.uniform(0.3, 1)])
-            shape *= width * rng.uniform(0.03, 0.15)
-        else:
-            gap = rng.uniform(0.05, 0.25)
-            shape = np.array([(1, gap), (0, 0), (1, -gap)]) * width * rng.uniform(0.03, 0.11)
-        line = (shape @ rotation_matrix(rng.uniform(0, 2 * np.pi)) + centre).astype(np.int32)
-        thickness, steel = int(rng.integers(2, 4 + kind)), rng.uniform(40, 150)
-        cv2.polylines(layer, [line], False, (steel,) * 3, thickness, cv2.LINE_AA)
-        cv2.polylines(layer, [line], False, (steel + rng.uniform(20, 120),) * 3, 1, cv2.LINE_AA)
-    visible = beneath_instruments(example, example.planes[..., REGION] != OUTSIDE)
-    cv2.copyTo(cv2.GaussianBlur(layer, (3, 3), 0.5), visible.view(np.uint8), example.image)
 
 
 def on_console(example: Example, rng: Generator) -> Example:
