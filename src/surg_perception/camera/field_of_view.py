@@ -92,7 +92,7 @@ class Shrinking(NamedTuple):
     """How `shrink` samples a picture. The GPU backends follow the same plan."""
 
     row_step: int  # 1 or even: reading both fields of interlaced video would give moire
-    samples: int  # bilinear samples averaged along each side of a new pixel
+    samples: int  # averaged along each side, against aliasing: 1 or 2
 
     @property
     def first_row(self) -> int:
@@ -101,17 +101,22 @@ class Shrinking(NamedTuple):
 
 
 def plan_shrinking(source: Size, size: Size) -> Shrinking:
-    large = source[0] > 1.5 * size[0] or source[1] > 1.5 * size[1]
-    row_step = 2 * (source[1] // (4 * size[1]))  # leaves at least two rows for each new one
-    return Shrinking(row_step or 1, 2 if large else 1)
+    row_step = 2 * (source[1] // (4 * size[1])) or 1  # leaves at least two rows for each new one
+    low, high = sorted((source[0] / size[0], source[1] // row_step / size[1]))
+    # Up to three pixels for each new one, a bilinear sample reads most of them.
+    return Shrinking(row_step, 2 if low >= 2 and high > 3 else 1)
 
 
 def shrink(image: Image, size: Size) -> Image:
-    """Resize without aliasing. Several times faster than INTER_AREA at a fractional ratio."""
+    """Resize with little aliasing. Several times faster than INTER_AREA at a fractional ratio."""
     plan = plan_shrinking(size_of(image), size)
     rows = image[plan.first_row :: plan.row_step]
-    sampled = cv2.resize(rows, (plan.samples * size[0], plan.samples * size[1]))
-    return cv2.resize(sampled, size)
+    if plan.samples == 1:
+        return cv2.resize(rows, size)
+    # An exact halving is OpenCV's fastest resize. Factors, unlike sizes, allow for an odd side.
+    width, height = size_of(rows)
+    halved = cv2.resize(rows, None, fx=0.5, fy=0.5)
+    return cv2.resize(halved, None, fx=2 * size[0] / width, fy=2 * size[1] / height)
 
 
 def thumbnail(picture: Image) -> Image:
