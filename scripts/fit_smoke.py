@@ -61,13 +61,14 @@ RENDERED = {  # the level, and the colour as blue, green, red
 RENDERED_FROM_S, RENDERED_TO_S, RISE_S = 2.0, 3.2, 0.3
 VIEWS = list(View)
 Frames = Iterable[tuple[float, Image]]
+Look = Callable[[], appearance.Appearance]
 
 
 @dataclass(frozen=True)
 class Stream:
     condition: str
     name: str
-    frames: list[tuple[float, float, appearance.Appearance, View, float]]  # as `judge` takes them
+    frames: list[tuple[float, float, Look, View, float]]  # as `judge` takes them
     smoky: tuple[Span, ...]
     clear: tuple[Span, ...]
 
@@ -91,7 +92,13 @@ class Cache:
             note(f"running the network: {name}")
             np.save(path, np.array(list(self._measure(pictures())), np.float32))
         return [
-            (probability, level, appearance.Appearance(*rest, row[7:]), VIEWS[int(view)], time)
+            (
+                probability,
+                level,
+                partial(appearance.Appearance, *rest, row[7:]),
+                VIEWS[int(view)],
+                time,
+            )
             for row in np.load(path)
             for time, probability, level, view, *rest in [row[:7].tolist()]
         ]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from surg_perception.arrays import Floats, Image, size_of
 from surg_perception.camera.clock import StreamClock
-from surg_perception.camera.field_of_view import FieldOfView, find_field_of_view, thumbnail
+from surg_perception.camera.field_of_view import FieldOfView, find_field_of_view
 from surg_perception.camera.frame import Frame, RightView, as_bgr
 from surg_perception.camera.rig import Rig
 from surg_perception.errors import ArgumentError, FrameError, UserError, one_line
@@ -193,16 +193,15 @@ class Perceiver:
         if view is View.NO_PICTURE:
             return self._without_picture(frame, stream, time, view)
 
-        small = thumbnail(picture)
         smoke = NO_READING
         if "smoke" in self.model.tasks:
-            smoke = stream.smoke.update(outputs, small, view, None if is_still else time)
+            smoke = stream.smoke.update(outputs, picture, view, None if is_still else time)
         if view is View.OBSTRUCTED and smoke.valid:
             view = View.OK  # smoke that hides everything must still be evacuated
         result = self._detect(analysis, field, view, stream.instruments.recent_cells(time))
         if not is_still and stream.freeze.update(
             frame.image,
-            small,
+            picture,
             field,
             [tool.tip for tool in result.instruments if tool.tip],
             time,

@@ -13,9 +13,7 @@ from surg_perception.result import FrameResult
 def draw_scaled(image: Image, result: FrameResult, size: Size) -> Image:
     """As `result.draw`, and so through the privacy gate."""
     if size != size_of(image):
-        # Bilinear resizing does not alias up to a half, and is the quicker.
-        is_mild = size[0] * 2 >= image.shape[1]
-        image = cv2.resize(image, size) if is_mild else shrink(image, size)
+        image = shrink(image, size)
         result = _resized(result, size)
     return result.draw(image)
 

@@ -31,6 +31,15 @@ def test_shrinking_shifts_the_picture_by_half_a_row_at_most(height):
     assert shrink(rows, (4, 256)).mean() == pytest.approx(rows.mean(), abs=0.51)
 
 
+@pytest.mark.parametrize("size", [(1353, 1074), (1057, 513), (2701, 2150), (720, 576)])
+def test_shrinking_keeps_positions_when_a_side_is_odd(size):
+    columns, rows = np.meshgrid(*(np.arange(side, dtype=np.float32) for side in size))
+    shrunk = shrink(np.dstack([columns, rows, rows]), (352, 256))
+    assert shrunk.shape == (256, 352, 3)
+    expected = FieldOfView.whole(size).point_to_frame((300, 200), (352, 256))
+    assert shrunk[200, 300, :2] == pytest.approx(expected, abs=size[1] / 1000)
+
+
 @pytest.mark.parametrize("height", [1080, 2160])
 def test_interlaced_video_shrinks_without_moire(height):
     fields = np.zeros((height, 8), np.uint8)

@@ -51,6 +51,13 @@ def test_a_pale_scene_is_not_smoke_but_smoke_in_front_of_it_is(rate_hz):
     assert not stream.show(1, SCENES[0], PALE)[-1]
 
 
+def test_smoke_is_seen_in_its_first_frame_whenever_the_picture_was_last_measured():
+    for frames in range(60, 66):
+        stream = Stream(60)
+        stream.show(frames / 60, SCENES[0], CLEAR)
+        assert all(stream.show(0.1, smoky(0.3), SURE))
+
+
 def test_dense_smoke_counts_from_the_first_frame_until_it_has_cleared():
     stream = Stream()
     assert all(stream.show(2, smoky(0.5), SURE) + stream.show(2, smoky(0.2), PALE))

@@ -1,6 +1,5 @@
 """Sets of cells on the grid of the `tips` and `embedding` heads, as indices into the flat grid."""
 
-import math
 from functools import cache
 
 import cv2
@@ -15,11 +14,6 @@ _RIM_RADIUS = 0.93  # of the ellipse that touches the field's sides; a round vie
 def positions(cells: Floats, grid: Size) -> Floats:
     """(2, n): their columns and rows."""
     return _all_positions(grid).take(cells, axis=1)
-
-
-def span(points: Floats) -> float:
-    """The diagonal of the box round `points` (2, n)."""
-    return math.hypot(*np.ptp(points, axis=1))
 
 
 def as_mask(cells: Floats, grid: Size) -> Mask:
@@ -47,11 +41,6 @@ def meets_edge(cells: Floats, picture: Image, grid: Size) -> bool:
     return not inner.take(outer).all()
 
 
-def on_other_grid(cells: Floats, grid: Size, other: Size) -> Floats:
-    """For each, the cell of `other` that it lies in. Both grids span the same picture."""
-    return _cell_map(grid, other).take(cells)
-
-
 @cache
 def _all_positions(grid: Size) -> Floats:
     return np.indices(grid[::-1], float)[::-1].reshape(2, -1)
@@ -62,10 +51,3 @@ def _rim(grid: Size) -> Mask:
     columns, rows = (np.linspace(-1, 1, side) for side in grid)
     rim: Mask = (np.hypot(columns, rows[:, None]) > _RIM_RADIUS).ravel()
     return rim
-
-
-@cache
-def _cell_map(grid: Size, other: Size) -> Floats:
-    columns, rows = (np.arange(side) * new // side for side, new in zip(grid, other, strict=True))
-    cells: Floats = (rows[:, None] * other[0] + columns).ravel()
-    return cells

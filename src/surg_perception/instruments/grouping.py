@@ -1,6 +1,7 @@
 """Which instrument each cell belongs to, by clustering the network's embedding."""
 
 import math
+from functools import reduce
 
 import numpy as np
 
@@ -22,7 +23,7 @@ def group_cells(embedding: Floats, min_cells: float) -> list[Mask]:
     step = math.ceil(count / _MAX_SAMPLES)
     centres = _modes(embedding[:, ::step].copy(), min_cells / step)
     distances = [_squared_distances(embedding, centre) for centre in centres]
-    nearest = np.min(distances, axis=0, initial=_MAX_RADIUS**2)
+    nearest = reduce(np.minimum, distances, np.float32(_MAX_RADIUS**2))
     return [distance == nearest for distance in distances]
 
 
@@ -49,9 +50,9 @@ def _modes(points: Floats, min_points: float) -> list[Floats]:
 
 def _neighbours(points: Floats) -> Mask:
     """(n, n): which pairs are within the seed radius, by |a - b|² = |a|² + |b|² - 2ab."""
-    halves = (points * points).sum(axis=0) / 2
-    ones = np.ones_like(halves)
-    products = np.array([*points, -halves, ones]).T @ np.array([*points, ones, -halves])
+    halves = (points * points).sum(axis=0, keepdims=True) / -2
+    ones = np.ones(halves.shape, np.float32)
+    products = np.concatenate([points, halves, ones]).T @ np.concatenate([points, ones, halves])
     close: Mask = products > -(_SEED_RADIUS**2) / 2
     return close
 

@@ -1,12 +1,11 @@
 """The point between open jaws, read off an instrument's outline."""
 
-import math
+from collections.abc import Sequence
 from itertools import pairwise
 
 import cv2
-import numpy as np
 
-from surg_perception.arrays import Floats, Mask
+from surg_perception.arrays import Floats, Point
 
 # Shares of the picture's width.
 _MIN_DEPTH = 0.02
@@ -16,35 +15,36 @@ _MIN_OPENING_COSINE = -0.3  # a wider notch is the inside of a bent wrist
 _MIN_FORWARD_COSINE = 0.5
 
 
-def between_jaws(mask: Mask, end: Floats, rear: Floats) -> Floats | None:
-    """The middle of the mouth of a notch that opens away from `rear`, if `end` is a jaw of it."""
-    contours, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    if not contours:
-        return None
-    outline = max(contours, key=len).reshape(-1, 2)
-    corners = np.sort(cv2.convexHull(outline, returnPoints=False).ravel()).astype(int)
-    width = mask.shape[1]
-    to_end = np.linalg.norm(outline[corners] - end, axis=1).tolist()
-    starts = corners.tolist()
-    for index, (first, last) in enumerate(pairwise([*starts, starts[0] + len(outline)])):
-        to_jaw = min(to_end[index], to_end[(index + 1) % len(starts)])
+def between_jaws(outline: Floats, end: Point, rear: Point, width: int) -> Point | None:
+    """The middle of the mouth of a notch that opens away from `rear`, if `end` is a jaw of it.
+
+    `outline` is a contour of OpenCV's, in a picture of this `width`.
+    """
+    hull = sorted(cv2.convexHull(outline, returnPoints=False).ravel().tolist())
+    # Points are x + iy: on a few dozen, plain Python is faster than NumPy. Twice, to wrap round.
+    points = 2 * [complex(x, y) for x, y in outline.reshape(-1, 2).tolist()]
+    tip, back = complex(*end), complex(*rear)
+    for first, last in pairwise([*hull, hull[0] + len(outline)]):
+        one, other = points[first], points[last]
+        to_jaw = min(abs(one - tip), abs(other - tip))
         if last - first < 2 or to_jaw > _ON_JAW * width:
             continue
-        jaws = outline[first], outline[last % len(outline)]
-        notch = outline.take(np.arange(first, last), axis=0, mode="wrap")
-        hinge = notch[np.linalg.norm(notch[:, None] - jaws, axis=2).sum(axis=1).argmax()]
-        middle: Floats = (jaws[0] + jaws[1]) / 2
-        shorter, longer = sorted(math.dist(jaw, hinge) for jaw in jaws)
+        hinge, middle = _deepest(points[first:last], one, other), (one + other) / 2
+        shorter, longer = sorted((abs(one - hinge), abs(other - hinge)))
         if (
-            to_jaw < math.dist(middle, end)
-            and math.dist(middle, hinge) >= _MIN_DEPTH * width
+            to_jaw < abs(middle - tip)
+            and abs(middle - hinge) >= _MIN_DEPTH * width
             and shorter >= _MIN_LENGTH_RATIO * longer
-            and _cosine(jaws[0] - hinge, jaws[1] - hinge) > _MIN_OPENING_COSINE
-            and _cosine(middle - hinge, hinge - rear) > _MIN_FORWARD_COSINE
+            and _cosine(one - hinge, other - hinge) > _MIN_OPENING_COSINE
+            and _cosine(middle - hinge, hinge - back) > _MIN_FORWARD_COSINE
         ):
-            return middle
+            return middle.real, middle.imag
     return None
 
 
-def _cosine(first: Floats, second: Floats) -> float:
-    return float(first @ second) / (math.hypot(*first) * math.hypot(*second) + 1e-9)
+def _deepest(notch: Sequence[complex], one: complex, other: complex) -> complex:
+    return max(notch, key=lambda point: abs(point - one) + abs(point - other))
+
+
+def _cosine(first: complex, second: complex) -> float:
+    return (first * second.conjugate()).real / (abs(first) * abs(second) + 1e-9)

@@ -1,6 +1,7 @@
 """Where a point of the last frame is now, by the picture's own motion."""
 
 from dataclasses import dataclass
+from statistics import median
 
 import cv2
 import numpy as np
@@ -40,11 +41,11 @@ class Motion:
         start = ((nearest - self.field.box[:2]) * scale - corner).astype(np.float32)
         end, found = _follow(before, after, start)
         back, found_back = _follow(after, before, end)
-        good = found & found_back & (np.linalg.norm(back - start, axis=1) < _MAX_ROUND_TRIP)
+        good = found & found_back & (((back - start) ** 2).sum(axis=1) < _MAX_ROUND_TRIP**2)
         if np.count_nonzero(good) < _MIN_AGREEING:
             return None
-        x, y = tip + np.median((end - start)[good], axis=0) / scale
-        return float(x), float(y)
+        across, down = ((end - start)[good] / scale).T.tolist()
+        return tip[0] + median(across), tip[1] + median(down)
 
 
 def _follow(first: Image, second: Image, points: Floats) -> tuple[Floats, Floats]:

@@ -49,6 +49,7 @@ class Architecture(Settings):
     encoder: _TimmName = "mobilenetv3_large_100.ra_in1k"
     # Of each inverted residual block of the encoder, if they are pruned: see narrowing.py.
     inner_channels: tuple[Annotated[int, Field(ge=1)], ...] = ()
+    lean: bool = False  # no squeeze-and-excitation, and one block of attention instead of two
     foundation: _TimmName | None = None  # a vision transformer that is trained with the rest
     probe: _TimmName | None = None  # a frozen one, whose heads vote with the network's
     refined: bool = True  # the decoder has residual branches

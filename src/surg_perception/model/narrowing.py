@@ -1,4 +1,4 @@
-"""An encoder whose inverted residual blocks have fewer inner channels than timm gives them."""
+"""An encoder whose inverted residual blocks are smaller than timm makes them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -25,6 +25,12 @@ def narrow(encoder: nn.Module, widths: Sequence[int]) -> None:
     check_widths(encoder, widths)
     for block, width in zip(expanding_blocks(encoder), widths, strict=True):
         keep_channels(block, torch.arange(width))
+
+
+def remove_gates(encoder: nn.Module) -> None:
+    """Squeeze-and-excitation is little arithmetic, but four more layers to start for each block."""
+    for block in expanding_blocks(encoder):
+        block.se = nn.Identity()
 
 
 def keep_channels(block: Any, kept: Tensor) -> None:

@@ -1,8 +1,9 @@
 """What the network says about one picture."""
 
+import math
 from typing import NamedTuple
 
-import numpy as np
+import cv2
 
 from surg_perception.arrays import Floats, Image
 
@@ -47,7 +48,7 @@ class Outputs(NamedTuple):
         return self.masks[SCENE_CHANNELS]
 
     def are_finite(self) -> bool:
-        return all(np.isfinite(head).all() for head in self)
+        return math.isfinite(sum(cv2.norm(head.ravel(), cv2.NORM_L1) for head in self))
 
 
 class Analysis(NamedTuple):

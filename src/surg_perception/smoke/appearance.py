@@ -29,14 +29,14 @@ class Appearance(NamedTuple):
 
 
 def measure(picture: Image) -> Appearance:
-    """Of a BGR picture of the field of view, or of its thumbnail."""
+    """Of a BGR picture of the field of view."""
     small = thumbnail(picture)
     log = cv2.LUT(cv2.cvtColor(small, cv2.COLOR_BGR2GRAY), _LOG)
     _, fine = cv2.threshold(
         cv2.absdiff(log, cv2.blur(log, (5, 5))), _MAX_DETAIL, 0, cv2.THRESH_TRUNC
     )
-    colours = np.array(cv2.split(_cells(small)), np.float32)
-    brightest, darkest = colours.max(axis=0), colours.min(axis=0)
+    blue, green, red = cv2.split(_cells(small))
+    brightest, darkest = cv2.max(cv2.max(blue, green), red), cv2.min(cv2.min(blue, green), red)
     lit = cv2.erode(brightest, _NEIGHBOURS) > _MIN_LIT  # leaves out the black border's edge too
     if np.count_nonzero(lit) < _MIN_CELLS:
         lit[:] = True

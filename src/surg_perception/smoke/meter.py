@@ -6,6 +6,7 @@ answer is believed only with a second sign. docs/evacuation.md lists the signs.
 
 import math
 from collections import deque
+from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -21,6 +22,7 @@ from surg_perception.smoke.reading import DENSE_LEVEL, LIKELY, Smoke
 from surg_perception.view.status import View
 
 THRESHOLDS_FILE = Path(__file__).with_name("thresholds.json")
+_MEASURE_S = 0.07  # how long a measure of the picture serves, unless smoke may be starting
 _SAMPLE_S, _RECENT_S = 0.2, 3.0  # the reference is the median of samples from the last seconds
 _MIN_AGE_S = 0.4  # a younger sample may already hold the smoke that is to be found
 _PAST_SAMPLE_S, _PAST_SAMPLES = 5.0, 120  # a slower reference, for smoke that gathers slowly
@@ -72,6 +74,7 @@ class SmokeMeter:
 
     def __init__(self, thresholds: Thresholds, fitted: MeterThresholds = FITTED) -> None:
         self._thresholds, self._fitted = thresholds, fitted
+        self._measured: tuple[float, Appearance] | None = None
         self._last: tuple[float, Appearance] | None = None
         self._recent: deque[tuple[float, Appearance]] = deque()
         self._past: deque[tuple[float, Appearance]] = deque(maxlen=_PAST_SAMPLES)
@@ -80,7 +83,7 @@ class SmokeMeter:
         self._scene_start = self._began = self._last_sign = self._last_unsure = 0.0  # times
 
     def update(self, outputs: Outputs, picture: Image, view: View, time: float | None) -> Smoke:
-        """`picture` is a thumbnail of the field of view. `time` is None for a still.
+        """`picture` is of the field of view. `time` is None for a still.
 
         A reading that is valid in an obstructed view says that smoke is the obstruction.
         """
@@ -88,12 +91,19 @@ class SmokeMeter:
         if time is None:
             dense = probability >= LIKELY and level >= DENSE_LEVEL
             return Smoke(probability, level, _is_valid(view, dense))
-        return self.judge(probability, level, measure(picture), view, time)
+        return self.judge(probability, level, lambda: measure(picture), view, time)
 
     def judge(
-        self, probability: float, level: float, seen: Appearance, view: View, time: float
+        self,
+        probability: float,
+        level: float,
+        look: Callable[[], Appearance],
+        view: View,
+        time: float,
     ) -> Smoke:
-        """`update`, for a frame of a stream that has been measured already."""
+        """`update`, for a frame of a stream. `look` measures its picture."""
+        likely = probability >= self._fitted.onset_probability
+        seen = self._appearance(look, likely, time)
         self._follow_scene(seen, view, time)
         sure = probability >= self._fitted.sure_probability and level >= self._fitted.sure_level
         if not sure:
@@ -101,7 +111,6 @@ class SmokeMeter:
         reference = self._before_smoke if self._in_smoke else self._recent_reference(seen, time)
         veil = self._veil(seen, reference)
         mist = self._mist(seen, reference) if view is View.OK else 0.0
-        likely = probability >= self._fitted.onset_probability
         onset = mist or (likely and veil >= self._fitted.onset_veil)
         if self._in_smoke:
             # Until it is established, smoke needs its full sign: motion blurs a frame or two.
@@ -123,6 +132,12 @@ class SmokeMeter:
             probability = max(probability, _share(3 * mist))
             level = max(level, _share(mist / 2))  # a bright glow about doubles the loss of contrast
         return Smoke(probability, level, _is_valid(view, probability >= LIKELY))
+
+    def _appearance(self, look: Callable[[], Appearance], likely: bool, time: float) -> Appearance:
+        is_steady = time - self._began > _ESTABLISHED_S if self._in_smoke else not likely
+        if not (is_steady and self._measured and 0 <= time - self._measured[0] < _MEASURE_S):
+            self._measured = time, look()
+        return self._measured[1]
 
     def _follow_scene(self, seen: Appearance, view: View, time: float) -> None:
         """Forgets everything at a cut, after a gap, and outside the body."""

@@ -65,9 +65,10 @@ def read_outline(own: Mask, edge_distance: Floats) -> Reading:
     width = math.hypot(*cv2.boundingRect(stretches[0])[2:])
     reach = np.linalg.norm(outline - entries[0], axis=1)
     tip = outline[reach >= reach.max() - 0.008 * span].mean(axis=0)
-    middle = between_jaws(own.view(np.uint8), outline[reach.argmax()], entries[0])
+    far_end, entry = outline[reach.argmax()].tolist(), entries[0].tolist()
+    middle = between_jaws(max(contours, key=len), far_end, entry, own.shape[1])
     if middle is not None:
-        tip = middle
+        tip = np.array(middle)
     # The far end of a stub, or one that grazes the edge, is as likely a corner as a tip.
     clear = reach.max() > 0.8 * width and edge_distance[int(tip[1]), int(tip[0])] > 0.025 * span
     single = solidity > (0.66 if middle is None else 0.5)

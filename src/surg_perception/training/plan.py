@@ -77,13 +77,17 @@ def plan_run(
 def _architecture(recipe: Recipe, start: Bundle | None) -> Architecture:
     wanted = recipe.architecture
     if not start:
-        if wanted.inner_channels:
-            raise UserError("inner_channels prunes a trained model: name one with --start-from")
+        if wanted.inner_channels or wanted.lean:
+            raise UserError("inner_channels and lean prune a trained model: give --start-from")
         return wanted
+    given = start.description.architecture
     if "architecture" not in recipe.model_fields_set:
-        return start.description.architecture
-    inner_channels = wanted.inner_channels or start.description.architecture.inner_channels
-    return wanted.model_copy(update={"inner_channels": inner_channels})
+        return given
+    # What has been pruned does not grow back.
+    inner_channels = wanted.inner_channels or given.inner_channels
+    return wanted.model_copy(
+        update={"inner_channels": inner_channels, "lean": wanted.lean or given.lean}
+    )
 
 
 def training_records(dataset: Sequence[Record], recipe: Recipe) -> list[Record]:

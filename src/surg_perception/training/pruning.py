@@ -4,14 +4,20 @@ This is Optimal Brain Surgeon (Hassibi and Stork 1993) on whole channels. A chan
 the others predict it, or if the loss hardly depends on what it adds to its block's output.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import torch
 from timm.models._efficientnet_blocks import SqueezeExcite
 from torch import Tensor, nn
 
-from surg_perception.model.narrowing import check_widths, expanding_blocks, keep_channels
+from surg_perception.model.bundle import Architecture
+from surg_perception.model.narrowing import (
+    check_widths,
+    expanding_blocks,
+    keep_channels,
+    remove_gates,
+)
 
 _DAMPING = 1e-4  # of the mean variance: some channels are dead
 
@@ -44,31 +50,38 @@ class _Statistics:
 
     def __init__(self, block: Any) -> None:
         self.filtered, self.gated, self.gradients = _Moments(), _Moments(), _Moments()
+        self.gates = _Moments()
         self.hooks = [
             block.bn2.register_forward_hook(lambda _, __, output: self.filtered.add(output)),
             block.conv_pwl.register_forward_hook(self._on_projection),
         ]
+        if isinstance(block.se, SqueezeExcite):
+            gate = block.se.gate
+            self.hooks.append(gate.register_forward_hook(lambda _, __, out: self.gates.add(out)))
 
     def _on_projection(self, _: nn.Module, inputs: tuple[Tensor], output: Tensor) -> None:
         self.gated.add(inputs[0])
         output.requires_grad_().register_hook(self.gradients.add)
 
 
-def prune(encoder: nn.Module, widths: Sequence[int], losses: Iterable[Tensor]) -> None:
+def prune(encoder: nn.Module, wanted: Architecture, losses: Iterable[Tensor]) -> None:
     """Drawing each of `losses` must run the encoder, in evaluation mode, on a typical batch."""
-    check_widths(encoder, widths)
     blocks = expanding_blocks(encoder)
+    widths = wanted.inner_channels or [block.conv_pw.out_channels for block in blocks]
+    check_widths(encoder, widths)
     seen = [_Statistics(block) for block in blocks]
     for loss in losses:
         loss.backward()  # type: ignore[no-untyped-call]
     for block, statistics, width in zip(blocks, seen, widths, strict=True):
         for hook in statistics.hooks:
             hook.remove()
-        _prune_block(block, statistics, width)
+        _prune_block(block, statistics, width, wanted.lean)
+    if wanted.lean:
+        remove_gates(encoder)
 
 
 @torch.no_grad()
-def _prune_block(block: Any, seen: _Statistics, width: int) -> None:
+def _prune_block(block: Any, seen: _Statistics, width: int, lean: bool) -> None:
     before = block.conv_pwl.weight[:, :, 0, 0].cpu().double()
     kept, after = _eliminate(before, seen.gated.covariance, seen.gradients.covariance, width)
     block.conv_pwl.weight[:, :, 0, 0] = after
@@ -77,6 +90,8 @@ def _prune_block(block: Any, seen: _Statistics, width: int) -> None:
     if isinstance(block.se, SqueezeExcite):
         squeeze = block.se.conv_reduce
         squeeze.bias += squeeze.weight[:, :, 0, 0] @ (seen.filtered.mean * ~kept).to(squeeze.bias)
+        if lean:  # each gate is replaced by its mean
+            block.conv_pwl.weight[:, :, 0, 0] = after * seen.gates.mean
     keep_channels(block, kept.nonzero()[:, 0])
 
 

@@ -137,16 +137,16 @@ def label_all(
 def _starting_weights(
     start: Bundle, recipe: Recipe, samples: Samples, device: torch.device
 ) -> dict[str, Tensor]:
-    """Pruned, if the recipe asks for fewer inner channels."""
+    """Pruned, if the recipe asks for a smaller encoder."""
     parent = _placed(load_network(start), device).requires_grad_(False)
-    widths = recipe.architecture.inner_channels
-    if widths != start.description.architecture.inner_channels:
+    wanted, given = recipe.architecture, start.description.architecture
+    if (wanted.inner_channels, wanted.lean) != (given.inner_channels, given.lean):
         first = recipe.model_copy(update={"steps": min(recipe.steps, _PRUNING_STEPS)})
         terms = (
             losses(_run(parent, batch["image"]), batch, None, False)
             for batch in _batches(samples, first, 0, 0, 1, device, 0)
         )
-        prune(parent.get_submodule("encoder"), widths, (_total(each) for each in terms))
+        prune(parent.get_submodule("encoder"), wanted, (_total(each) for each in terms))
     return parent.state_dict()
 
 

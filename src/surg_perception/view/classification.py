@@ -19,8 +19,7 @@ _CERTAIN = 0.9  # a frame that is unusable with this probability skips the smoot
 
 def is_blank(picture: Image) -> bool:
     """Whether it is one flat colour, as from a capture card without a signal."""
-    samples = cv2.resize(picture, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_NEAREST)
-    return bool(cv2.meanStdDev(samples)[1].max() < _BLANK_SPREAD)
+    return bool(cv2.meanStdDev(picture[::8])[1].max() < _BLANK_SPREAD)
 
 
 def view_probabilities(logits: Floats, workspace: Workspace) -> Probabilities:

@@ -16,9 +16,10 @@ import cv2
 import numpy as np
 
 from surg_perception.arrays import Image, Mask, Point
-from surg_perception.camera.field_of_view import FieldOfView
+from surg_perception.camera.field_of_view import FieldOfView, thumbnail
 
 FROZEN_AFTER_S = 1.0
+_REST_S = 0.07  # after motion, frames are not looked at for this long
 _SIZE = 128, 96  # of the grey picture that is compared; shrinking averages the noise away
 _CELLS = 32, 24  # changes are counted in cells of that picture
 _MOTION_LEVELS = 6  # of grey; noise and a codec's key frames stay under this
@@ -33,7 +34,7 @@ _MIN_LIVE_SHARE = 0.3  # of recent frames; key frames are rarer
 class FreezeDetector:
     def __init__(self) -> None:
         self._time = math.inf
-        self._moved_at = self._changed_at = 0.0
+        self._moved_at = self._changed_at = math.inf
         self._live_share = 0.0
         self._tips_at_last_move: Sequence[Point] = ()
         self._at_last_move = self._shrunk = self._pixels = np.zeros(_SIZE[::-1], np.uint8)
@@ -41,7 +42,7 @@ class FreezeDetector:
     def update(
         self,
         image: Image,
-        thumbnail: Image,
+        picture: Image,
         field: FieldOfView,
         tips: Sequence[Point],
         time: float,
@@ -49,8 +50,10 @@ class FreezeDetector:
         in_body: bool,
         in_smoke: bool,
     ) -> bool:
-        """Whether the camera is frozen. `thumbnail` is of the field of view of `image`."""
-        shrunk = cv2.resize(cv2.cvtColor(thumbnail, cv2.COLOR_BGR2GRAY), _SIZE)
+        """Whether the camera is frozen. `picture` is the field of view of `image`, shrunk."""
+        if 0 <= time - self._moved_at < _REST_S:
+            return False
+        shrunk = cv2.resize(cv2.cvtColor(thumbnail(picture), cv2.COLOR_BGR2GRAY), _SIZE)
         pixels = self._pixels
         # A tip that moves changes as few cells as a clock does. Smoke would change many.
         moved_tips = [] if in_smoke else _moved(tips, self._tips_at_last_move, field)

@@ -26,10 +26,11 @@ class CpuBackend:
         settings = {
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_PRECISION_HINT": self.precision,
-            "INFERENCE_NUM_THREADS": thread_count(),
+            "INFERENCE_NUM_THREADS": (threads := thread_count()),
             "ENABLE_HYPER_THREADING": True,
-            # Pinned, every process that runs a model would compete for the same first cores.
-            "ENABLE_CPU_PINNING": False,
+            # Unpinned, two threads at times wait on one core. But where there are cores to spare,
+            # pinning would make every process that runs a model compete for the same first ones.
+            "ENABLE_CPU_PINNING": 1 < threads == len(os.sched_getaffinity(0)),
         }
         model = read_model(core, bundle.onnx)
         self._request = core.compile_model(model, "CPU", settings).create_infer_request()
