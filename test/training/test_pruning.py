@@ -4,7 +4,7 @@ import torch
 
 from surg_perception.datasets.layouts import read_dataset
 from surg_perception.errors import UserError
-from surg_perception.model.bundle import Architecture, load_bundle
+from surg_perception.model.bundle import Pruning, load_bundle
 from surg_perception.model.narrowing import expanding_blocks
 from surg_perception.model.weights import load_network
 from surg_perception.training.plan import plan_run
@@ -27,14 +27,14 @@ def block():
     return block
 
 
-@pytest.mark.parametrize("lean", [False, True])
-def test_channels_that_others_can_stand_in_for_are_pruned_at_no_loss(block, lean):
+@pytest.mark.parametrize("gated", [(0,), ()])
+def test_channels_that_others_can_stand_in_for_are_pruned_at_no_loss(block, gated):
     seen, unseen = torch.randn(2, 8, block.conv_pw.in_channels, 12, 12)
     before = block(unseen) - unseen
     losses = (block(batch).square().sum() for batch in [seen])
-    prune(block, Architecture(inner_channels=(16,), lean=lean), losses)
+    prune(block, Pruning(inner_channels=(16,), gated_blocks=gated), losses)
     assert block.conv_dw.weight.shape[0] == 16
-    assert isinstance(block.se, torch.nn.Identity) == lean
+    assert isinstance(block.se, torch.nn.Identity) == (not gated)
     assert (block(unseen) - unseen - before).norm() < 0.02 * before.norm()
 
 
@@ -43,7 +43,9 @@ def test_a_recipe_prunes_the_starting_model_and_later_recipes_keep_it_so(dataset
     records = read_dataset(dataset)[:2]
     whole = tiny.description.architecture
     widths = tuple(8 for _ in expanding_blocks(load_network(tiny)))
-    pruned = whole.model_copy(update={"inner_channels": widths, "lean": True})
+    pruned = whole.model_copy(
+        update={"pruned": Pruning(inner_channels=widths, gated_blocks=[0], attention_layers=1)}
+    )
     train(records, Recipe(architecture=pruned, steps=2, batch_size=2), tmp_path, None, 0, tiny)
     bundle = load_bundle(tmp_path)
     assert {block.conv_pw.out_channels for block in expanding_blocks(load_network(bundle))} == {8}
@@ -51,9 +53,10 @@ def test_a_recipe_prunes_the_starting_model_and_later_recipes_keep_it_so(dataset
     assert later.architecture == pruned
 
 
-def test_pruning_needs_a_trained_model_and_widths_that_fit_it(dataset, block):
+def test_pruning_needs_a_trained_model_and_numbers_that_fit_it(dataset, block):
+    recipe = Recipe(architecture={"pruned": {"inner_channels": [8], "gated_blocks": []}})
     with pytest.raises(UserError, match="--start-from"):
-        plan_run(read_dataset(dataset), Recipe(architecture={"lean": True}), "a", None, None)
-    for widths in ((8, 8), (1000,)):
-        with pytest.raises(UserError, match="must be 1 numbers"):
-            prune(block, Architecture(inner_channels=widths), [])
+        plan_run(read_dataset(dataset), recipe, "a", None, None)
+    for widths, gated in (([8, 8], []), ([1000], []), ([8], [1])):
+        with pytest.raises(UserError, match="must be"):
+            prune(block, Pruning(inner_channels=widths, gated_blocks=gated), [])

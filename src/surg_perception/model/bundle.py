@@ -44,12 +44,18 @@ class Expert(Settings):
     prototypes: int = Field(ge=1, le=1000)
 
 
+class Pruning(Settings):
+    """What is left of a pruned network. Blocks are the encoder's inverted residual ones, from 0."""
+
+    inner_channels: tuple[Annotated[int, Field(ge=1)], ...]  # of each block
+    gated_blocks: tuple[int, ...]  # those that keep their squeeze-and-excitation
+    attention_layers: Literal[1, 2] = 2
+
+
 class Architecture(Settings):
     method: Method = "ours"  # the others are the papers'
     encoder: _TimmName = "mobilenetv3_large_100.ra_in1k"
-    # Of each inverted residual block of the encoder, if they are pruned: see narrowing.py.
-    inner_channels: tuple[Annotated[int, Field(ge=1)], ...] = ()
-    lean: bool = False  # no squeeze-and-excitation, and one block of attention instead of two
+    pruned: Pruning | None = None
     foundation: _TimmName | None = None  # a vision transformer that is trained with the rest
     probe: _TimmName | None = None  # a frozen one, whose heads vote with the network's
     refined: bool = True  # the decoder has residual branches

@@ -1,6 +1,5 @@
 """An encoder whose inverted residual blocks are smaller than timm makes them."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -8,6 +7,7 @@ from timm.models._efficientnet_blocks import InvertedResidual, SqueezeExcite
 from torch import Tensor, nn
 
 from surg_perception.errors import UserError
+from surg_perception.model.bundle import Pruning
 
 
 def expanding_blocks(encoder: nn.Module) -> list[Any]:
@@ -15,22 +15,23 @@ def expanding_blocks(encoder: nn.Module) -> list[Any]:
     return [layer for layer in encoder.modules() if isinstance(layer, InvertedResidual)]
 
 
-def check_widths(encoder: nn.Module, widths: Sequence[int]) -> None:
-    present = [block.conv_pw.out_channels for block in expanding_blocks(encoder)]
-    if len(widths) != len(present) or any(a > b for a, b in zip(widths, present, strict=True)):
-        raise UserError(f"inner_channels must be {len(present)} numbers, no larger than {present}")
+def check_fits(encoder: nn.Module, pruned: Pruning) -> None:
+    blocks = expanding_blocks(encoder)
+    wanted, widths = pruned.inner_channels, [block.conv_pw.out_channels for block in blocks]
+    if len(wanted) != len(widths) or any(a > b for a, b in zip(wanted, widths, strict=True)):
+        raise UserError(f"inner_channels must be {len(widths)} numbers, no larger than {widths}")
+    gated = [index for index, block in enumerate(blocks) if isinstance(block.se, SqueezeExcite)]
+    if not set(pruned.gated_blocks) <= set(gated):
+        raise UserError(f"gated_blocks must be among {gated}")
 
 
-def narrow(encoder: nn.Module, widths: Sequence[int]) -> None:
-    check_widths(encoder, widths)
-    for block, width in zip(expanding_blocks(encoder), widths, strict=True):
-        keep_channels(block, torch.arange(width))
-
-
-def remove_gates(encoder: nn.Module) -> None:
-    """Squeeze-and-excitation is little arithmetic, but four more layers to start for each block."""
-    for block in expanding_blocks(encoder):
-        block.se = nn.Identity()
+def narrow(encoder: nn.Module, pruned: Pruning) -> None:
+    """Give the encoder the pruned shape, for stored weights to be loaded into."""
+    check_fits(encoder, pruned)
+    for index, block in enumerate(expanding_blocks(encoder)):
+        keep_channels(block, torch.arange(pruned.inner_channels[index]))
+        if index not in pruned.gated_blocks:
+            block.se = nn.Identity()
 
 
 def keep_channels(block: Any, kept: Tensor) -> None:

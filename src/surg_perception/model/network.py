@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from surg_perception.model.bundle import Architecture
 from surg_perception.model.layers import Attention, conv_block, position_embedding, upsample, zeroed
-from surg_perception.model.narrowing import narrow, remove_gates
+from surg_perception.model.narrowing import narrow
 from surg_perception.model.outputs import SCENE_CHANNELS, VIEW_CLASSES
 from surg_perception.model.probe import Probe
 
@@ -111,10 +111,8 @@ class Network(nn.Module):
             features_only=True,
             out_indices=tuple(range(0 if architecture.refined else 1, 5)),
         )
-        if architecture.inner_channels:
-            narrow(encoder, architecture.inner_channels)
-        if architecture.lean:
-            remove_gates(encoder)
+        if pruned := architecture.pruned:
+            narrow(encoder, pruned)
         self.encoder = encoder
         statistics = encoder.pretrained_cfg
         self.register_buffer("mean", 255 * torch.tensor(statistics["mean"]).view(1, 3, 1, 1))
@@ -134,8 +132,9 @@ class Network(nn.Module):
             for count, lateral in zip(channels[-4:], widths, strict=True)
         )
         self.positions = position_embedding(deep, width // 32, height // 32)
-        first, second = Attention(deep), nn.Identity() if architecture.lean else Attention(deep)
-        self.context = nn.Sequential(first, second, nn.LayerNorm(deep))
+        self.context = nn.Sequential(Attention(deep), Attention(deep), nn.LayerNorm(deep))
+        if pruned and pruned.attention_layers == 1:
+            self.context[1] = nn.Identity()
         self.narrow = nn.ModuleList(
             nn.Conv2d(wider, narrower, 1) for narrower, wider in pairwise(widths)
         )

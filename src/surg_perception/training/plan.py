@@ -77,17 +77,13 @@ def plan_run(
 def _architecture(recipe: Recipe, start: Bundle | None) -> Architecture:
     wanted = recipe.architecture
     if not start:
-        if wanted.inner_channels or wanted.lean:
-            raise UserError("inner_channels and lean prune a trained model: give --start-from")
+        if wanted.pruned:
+            raise UserError("this recipe prunes a trained model: name one with --start-from")
         return wanted
     given = start.description.architecture
     if "architecture" not in recipe.model_fields_set:
         return given
-    # What has been pruned does not grow back.
-    inner_channels = wanted.inner_channels or given.inner_channels
-    return wanted.model_copy(
-        update={"inner_channels": inner_channels, "lean": wanted.lean or given.lean}
-    )
+    return wanted.model_copy(update={"pruned": wanted.pruned or given.pruned})
 
 
 def training_records(dataset: Sequence[Record], recipe: Recipe) -> list[Record]:

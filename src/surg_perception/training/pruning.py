@@ -11,13 +11,8 @@ import torch
 from timm.models._efficientnet_blocks import SqueezeExcite
 from torch import Tensor, nn
 
-from surg_perception.model.bundle import Architecture
-from surg_perception.model.narrowing import (
-    check_widths,
-    expanding_blocks,
-    keep_channels,
-    remove_gates,
-)
+from surg_perception.model.bundle import Pruning
+from surg_perception.model.narrowing import check_fits, expanding_blocks, keep_channels
 
 _DAMPING = 1e-4  # of the mean variance: some channels are dead
 
@@ -64,34 +59,31 @@ class _Statistics:
         output.requires_grad_().register_hook(self.gradients.add)
 
 
-def prune(encoder: nn.Module, wanted: Architecture, losses: Iterable[Tensor]) -> None:
+def prune(encoder: nn.Module, wanted: Pruning, losses: Iterable[Tensor]) -> None:
     """Drawing each of `losses` must run the encoder, in evaluation mode, on a typical batch."""
+    check_fits(encoder, wanted)
     blocks = expanding_blocks(encoder)
-    widths = wanted.inner_channels or [block.conv_pw.out_channels for block in blocks]
-    check_widths(encoder, widths)
     seen = [_Statistics(block) for block in blocks]
     for loss in losses:
         loss.backward()  # type: ignore[no-untyped-call]
-    for block, statistics, width in zip(blocks, seen, widths, strict=True):
+    for index, (block, statistics) in enumerate(zip(blocks, seen, strict=True)):
         for hook in statistics.hooks:
             hook.remove()
-        _prune_block(block, statistics, width, wanted.lean)
-    if wanted.lean:
-        remove_gates(encoder)
+        _prune_block(block, statistics, wanted.inner_channels[index], index in wanted.gated_blocks)
 
 
 @torch.no_grad()
-def _prune_block(block: Any, seen: _Statistics, width: int, lean: bool) -> None:
+def _prune_block(block: Any, seen: _Statistics, width: int, keeps_gate: bool) -> None:
     before = block.conv_pwl.weight[:, :, 0, 0].cpu().double()
     kept, after = _eliminate(before, seen.gated.covariance, seen.gradients.covariance, width)
-    block.conv_pwl.weight[:, :, 0, 0] = after
     # What the removed channels added on average moves into the biases.
     block.bn3.running_mean += ((after - before) @ seen.gated.mean).to(block.bn3.running_mean)
-    if isinstance(block.se, SqueezeExcite):
+    if keeps_gate:
         squeeze = block.se.conv_reduce
         squeeze.bias += squeeze.weight[:, :, 0, 0] @ (seen.filtered.mean * ~kept).to(squeeze.bias)
-        if lean:  # each gate is replaced by its mean
-            block.conv_pwl.weight[:, :, 0, 0] = after * seen.gates.mean
+    elif isinstance(block.se, SqueezeExcite):
+        block.se, after = nn.Identity(), after * seen.gates.mean
+    block.conv_pwl.weight[:, :, 0, 0] = after
     keep_channels(block, kept.nonzero()[:, 0])
 
 

@@ -139,8 +139,7 @@ def _starting_weights(
 ) -> dict[str, Tensor]:
     """Pruned, if the recipe asks for a smaller encoder."""
     parent = _placed(load_network(start), device).requires_grad_(False)
-    wanted, given = recipe.architecture, start.description.architecture
-    if (wanted.inner_channels, wanted.lean) != (given.inner_channels, given.lean):
+    if (wanted := recipe.architecture.pruned) and wanted != start.description.architecture.pruned:
         first = recipe.model_copy(update={"steps": min(recipe.steps, _PRUNING_STEPS)})
         terms = (
             losses(_run(parent, batch["image"]), batch, None, False)
