@@ -44,7 +44,7 @@ def test_a_recipe_prunes_the_starting_model_and_later_recipes_keep_it_so(dataset
     whole = tiny.description.architecture
     widths = tuple(8 for _ in expanding_blocks(load_network(tiny)))
     pruned = whole.model_copy(
-        update={"pruned": Pruning(inner_channels=widths, gated_blocks=[0], attention_layers=1)}
+        update={"pruned": Pruning(inner_channels=widths, gated_blocks=[2], attention_layers=1)}
     )
     train(records, Recipe(architecture=pruned, steps=2, batch_size=2), tmp_path, None, 0, tiny)
     bundle = load_bundle(tmp_path)

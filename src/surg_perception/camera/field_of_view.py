@@ -89,7 +89,7 @@ def _lit_span(probe: Mask, axis: int, length: int) -> tuple[int, int]:
 
 
 class Shrinking(NamedTuple):
-    """How `shrink` samples a picture. The GPU backends follow the same plan."""
+    """How `shrink` samples a picture. The GPU backends come close to it, by the same plan."""
 
     row_step: int  # 1 or even: reading both fields of interlaced video would give moire
     samples: int  # averaged along each side, against aliasing: 1 or 2
