@@ -23,7 +23,7 @@ def group_cells(embedding: Floats, min_cells: float) -> list[Mask]:
     step = math.ceil(count / _MAX_SAMPLES)
     centres = _modes(embedding[:, ::step].copy(), min_cells / step)
     distances = [_squared_distances(embedding, centre) for centre in centres]
-    nearest = reduce(np.minimum, distances, np.float32(_MAX_RADIUS**2))
+    nearest = reduce(np.minimum, distances, np.full(count, _MAX_RADIUS**2, np.float32))
     return [distance == nearest for distance in distances]
 
 

@@ -146,7 +146,7 @@ def _type(logits: Floats, shape: Shape, peak: Point, model: Description) -> str:
     weights = _gaussian((width, height))[y : y + height, x : x + width] * shape.mask
     weights = cv2.resize(weights, size_of(logits[0]), interpolation=cv2.INTER_AREA).ravel()
     odds = np.exp(logits.reshape(len(logits), -1), dtype=float)
-    votes = (odds @ (weights / odds.sum(axis=0))).tolist()
+    votes: list[float] = (odds @ (weights / odds.sum(axis=0))).tolist()
     if max(votes) < model.thresholds.type * sum(votes):
         return UNKNOWN_TYPE
     return model.instrument_types[votes.index(max(votes))]
@@ -156,4 +156,5 @@ def _type(logits: Floats, shape: Shape, peak: Point, model: Description) -> str:
 def _gaussian(grid: Size) -> Floats:
     """Twice the grid's size, so that a slice of it has its peak in any cell."""
     across, down = (np.exp(-((np.arange(-side, side) / _TYPE_SIGMA) ** 2) / 2) for side in grid)
-    return np.maximum(np.outer(down, across), 1e-12).astype(np.float32)  # denormals are slow
+    weights: Floats = np.maximum(np.outer(down, across), 1e-12)  # denormals are slow
+    return weights.astype(np.float32)

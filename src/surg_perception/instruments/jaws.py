@@ -20,7 +20,7 @@ def between_jaws(outline: Floats, end: Point, rear: Point, width: int) -> Point 
 
     `outline` is a contour of OpenCV's, in a picture of this `width`.
     """
-    hull = sorted(cv2.convexHull(outline, returnPoints=False).ravel().tolist())
+    hull = sorted(map(int, cv2.convexHull(outline, returnPoints=False).ravel().tolist()))
     # Points are x + iy: on a few dozen, plain Python is faster than NumPy. Twice, to wrap round.
     points = 2 * [complex(x, y) for x, y in outline.reshape(-1, 2).tolist()]
     tip, back = complex(*end), complex(*rear)

@@ -13,7 +13,7 @@ from surg_perception.instruments.cells import as_mask
 class Shape(NamedTuple):
     mask: Mask
     outline: Floats  # (n, 1, 2): the corners of its main patch
-    corners: list[list[int]]  # of all its patches
+    corners: list[list[float]]  # of all its patches
     centre: Point
     spread: tuple[float, float, float]  # the central moments xx, xy and yy
     span: float  # the diagonal of its box

@@ -65,7 +65,7 @@ def prune(encoder: nn.Module, wanted: Pruning, losses: Iterable[Tensor]) -> None
     blocks = expanding_blocks(encoder)
     seen = [_Statistics(block) for block in blocks]
     for loss in losses:
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
     for index, (block, statistics) in enumerate(zip(blocks, seen, strict=True)):
         for hook in statistics.hooks:
             hook.remove()

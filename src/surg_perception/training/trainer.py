@@ -227,7 +227,7 @@ class _Step:
         if self._rehearsed:
             terms["rehearsal"] = rehearsal_loss(*self._rehearsed)
         self._optimiser.zero_grad()
-        _total(terms).backward()  # type: ignore[no-untyped-call]
+        _total(terms).backward()
         nn.utils.clip_grad_norm_(self._learner.parameters(), _MAX_GRADIENT_NORM)
         self._optimiser.step()
         return {name: term.detach() for name, term in terms.items()}

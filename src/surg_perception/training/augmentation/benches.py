@@ -17,7 +17,7 @@ from surg_perception.training.example import CLEAR_LEVEL, Example
 _STOCK_SEED, _STOCK_SIZE, _SURFACES = 11, (416, 320), 400
 _DRAPES = (170, 115, 55), (130, 140, 50), (200, 160, 110), (90, 110, 40), (120, 60, 30)
 _SKINS = (130, 165, 220), (150, 160, 225), (85, 120, 175), (55, 80, 125), (170, 200, 235)
-_NEUTRALS = (230, 232, 232), (180, 185, 185), (110, 115, 115), (45, 45, 45), (90, 140, 170)
+_NEUTRALS = (230, 232, 232), (180, 185, 185), (110, 115, 115), (35, 35, 35), (90, 140, 170)
 
 
 def bench(size: Size, photos: Sequence[Image], rng: Generator) -> Example:

@@ -21,6 +21,7 @@ from surg_perception.training.example import (
 )
 
 _MIN_CONTRAST = 24  # grey levels
+_HEAD_REACH = 0.17  # of the picture's width, from the tip
 _GREY = np.array([[0.114, 0.587, 0.299]] * 3)
 
 
@@ -79,7 +80,12 @@ def add_instrument(
     example: Example, layer: Image, where: Mask, tip: Floats, kind: int | None, rng: Generator
 ) -> None:
     """Blend a drawn instrument in, and label it. One that nobody could see is left out."""
-    if max(cv2.mean(cv2.absdiff(layer, example.image), where.view(np.uint8))) < _MIN_CONTRAST:
+    x0, y0 = np.maximum(tip - _HEAD_REACH * example.size[0], 0).astype(int)
+    x1, y1 = np.maximum(tip + _HEAD_REACH * example.size[0], 0).astype(int)
+    head = np.s_[y0:y1, x0:x1]
+    # On a dark drape, a steel head may be all that shows.
+    difference, shown = cv2.absdiff(layer, example.image), where.view(np.uint8)
+    if max(*cv2.mean(difference, shown), *cv2.mean(difference[head], shown[head])) < _MIN_CONTRAST:
         return
     if example.view == "out_of_body" and rng.random() < 0.45:
         _add_work_at(example, tip, rng)
@@ -90,9 +96,7 @@ def add_instrument(
     example.cover(where, instrument=value)
     example.tips[value] = tip
     if kind is not None:  # a type shows in the head; shafts are all alike
-        x0, y0 = np.maximum(tip - 0.17 * example.size[0], 0).astype(int)
-        x1, y1 = np.maximum(tip + 0.17 * example.size[0], 0).astype(int)
-        example.planes[y0:y1, x0:x1, TYPES][where[y0:y1, x0:x1]] = kind
+        example.planes[head][..., TYPES][where[head]] = kind
 
 
 def paste_instrument(example: Example, cutout: Cutout, far: bool, rng: Generator) -> None:
@@ -163,8 +167,8 @@ def _soaked(layer: Image, gauze: Mask, scene: Image, rng: Generator) -> Image:
     tissue = 1.15 * np.array(cv2.mean(scene)[:3])
     colour = (tissue if rng.random() < 0.6 else rng.choice(BLOODS)) * rng.uniform(0.6, 1.15) + 1
     own = np.array(cv2.mean(layer, gauze.view(np.uint8))[:3]) + 1
-    wet = 0.35 * smooth_noise(rng, (22, 16), rng.uniform(2, 6), 2) + rng.uniform(0.3, 1.3)
-    wet = cv2.resize(np.clip(wet, 0, 1), size_of(layer))
+    patches = 0.35 * smooth_noise(rng, (22, 16), rng.uniform(2, 6), 2) + rng.uniform(0.3, 1.3)
+    wet = cv2.resize(np.clip(patches, 0, 1), size_of(layer))
     stained = cv2.transform(layer, np.diag(np.minimum(colour / own, 2)))
     return cv2.blendLinear(stained, layer, wet, 1 - wet)
 
