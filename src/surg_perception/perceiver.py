@@ -5,9 +5,10 @@ import logging
 import math
 import numbers
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from surg_perception.arrays import Floats, Image, size_of
+from surg_perception.arrays import Floats, Image, Mask, size_of
 from surg_perception.camera.clock import StreamClock
 from surg_perception.camera.field_of_view import FieldOfView, find_field_of_view
 from surg_perception.camera.frame import Frame, RightView, as_bgr
@@ -15,15 +16,17 @@ from surg_perception.camera.rig import Rig
 from surg_perception.errors import ArgumentError, FrameError, UserError, one_line
 from surg_perception.gauze.pieces import find_gauze
 from surg_perception.gauze.tracking import GauzeTracker
+from surg_perception.instruments.close_up import refine_small
 from surg_perception.instruments.geometry import geometry_of
 from surg_perception.instruments.instances import find_instruments
+from surg_perception.instruments.instrument import Instrument
 from surg_perception.instruments.pose import with_pose
 from surg_perception.instruments.tracking import InstrumentTracker
 from surg_perception.instruments.trocar import Trocars
 from surg_perception.model.bundle import Description
 from surg_perception.model.decoding import empty_mask, scene_mask
 from surg_perception.model.loading import LoadedModel, load_model
-from surg_perception.model.outputs import Analysis
+from surg_perception.model.outputs import Analysis, Outputs
 from surg_perception.parameters.files import read_settings, validated
 from surg_perception.parameters.perception import PerceptionSettings, ThresholdSettings
 from surg_perception.result import FrameResult
@@ -199,6 +202,10 @@ class Perceiver:
         if view is View.OBSTRUCTED and smoke.valid:
             view = View.OK  # smoke that hides everything must still be evacuated
         result = self._detect(analysis, field, view, stream.instruments.recent_cells(time))
+        if self._takes_close_ups(outputs):
+            look = partial(self._look_closer, frame.image)
+            tools = refine_small(result.instruments, result.instrument_mask, field, look)
+            result = replace(result, instruments=tools)
         if not is_still and stream.freeze.update(
             frame.image,
             picture,
@@ -236,6 +243,17 @@ class Perceiver:
         )
         scene = scene_mask(outputs.scene_logits, field) if "scene" in tasks else None
         return FrameResult(view, NO_READING, pieces, gauze_mask, tools, instrument_mask, (), scene)
+
+    def _takes_close_ups(self, outputs: Outputs) -> bool:
+        """In a body they gain little, and an adapted model would not know its rig in one."""
+        is_bench = view_probabilities(outputs.view, "patient")[View.OUT_OF_BODY] > 0.5
+        return is_bench and self.settings.close_ups and not self.model.architecture.expert
+
+    def _look_closer(self, image: Image, window: FieldOfView) -> tuple[Mask, list[Instrument]]:
+        outputs = self.loaded.backend.analyse(image, window).outputs
+        if not outputs.are_finite():
+            raise FloatingPointError("its output is not finite")
+        return find_instruments(outputs, window, self.model)
 
     def _track(
         self, result: FrameResult, stream: _Stream, time: float, picture: Image, field: FieldOfView

@@ -59,7 +59,7 @@ def test_it_learns_its_rig_and_a_new_type_and_changes_nothing_else(job, rig, pha
     assert progress == sorted(progress)
     assert (len(outcome.comparison.frames), outcome.labelled_count) == (2, 5)
     bundle = load_bundle(tmp_path / "out")
-    assert json.loads((bundle.folder / "bundle.json").read_text())["format_version"] == 3
+    assert json.loads((bundle.folder / "bundle.json").read_text())["format_version"] == 4
     start, adapted = load_network(job.start), load_network(bundle)
 
     image, mask = bar_on_drape(2)

@@ -69,6 +69,9 @@ class PerceptionSettings(ArmSettings, ThresholdSettings, PoseSettings, RigSettin
     tasks: tuple[Task, ...] = Field(
         ALL_TASKS, min_length=1, description="What is published, if the model has it."
     )
+    close_ups: bool = Field(
+        True, description="On a bench, run the network again round the tip of a small instrument."
+    )
     camera_timeout_s: float = Field(
         1.0, ge=0.1, le=10, description="Silence after which the view is published as no picture."
     )
