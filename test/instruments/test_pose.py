@@ -12,6 +12,7 @@ from surg_perception.camera.frame import Frame, RightView
 from surg_perception.evaluation.poses import pose_error
 from surg_perception.instruments.pose import UNOBSERVED_VARIANCE
 from surg_perception.instruments.shaft import NoPoseError
+from surg_perception.instruments.stereo.chain import Chain
 from surg_perception.messages.poses import pose_message
 from surg_perception.replay.results_bag import make
 from surg_perception.simulation.phantom.endoscope import Endoscope
@@ -127,3 +128,11 @@ def test_a_head_that_fills_the_view_is_not_taken_for_a_shaft():
         covered += [is_covered(tool.pose, grasper) for tool in tools if tool.pose]
     assert 0 < len(covered) < 6
     assert all(covered)
+
+
+@pytest.mark.parametrize(
+    ("head", "error", "offset"), [(65, 0.1, 0), (80, 0.1, 15 / 80), (80, 10, 0), (80, np.inf, 0)]
+)
+def test_a_head_is_off_its_shafts_line_only_by_what_the_errors_cannot_explain(head, error, offset):
+    chain = Chain(np.zeros((5, 2)), np.array([head, 70, 75, 80, 85]), np.array([error, *[0.1] * 4]))
+    assert chain.head_offset() == pytest.approx(offset, abs=0.01)

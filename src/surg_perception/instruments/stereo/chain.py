@@ -25,6 +25,7 @@ _SEGMENTS = 6
 _SEGMENT_WIDTHS = 1.2  # a segment's length, in widths of the instrument
 _RANGE_M = 0.02, 0.4
 _WIDTH_M = 0.002, 0.025  # what the mask's width may be at the matched range
+_MAX_WRIST_REACH = 3  # widths of the instrument, by which a head can leave the line of its shaft
 _MIN_SCORE = 0.5  # of normalised cross-correlation
 
 
@@ -44,6 +45,21 @@ class Chain:
         along = along - np.average(along, weights=weights)
         slope = (weights * along) @ self.disparities / (weights @ along**2 + prior_error**-2)
         return backwards, float(slope)
+
+    def head_offset(self) -> float:
+        """How far the first segment surely lies off the line of the others, as a share of range.
+
+        It is large where the head has matched its own shadow, or clutter.
+        """
+        behind = np.flatnonzero(np.isfinite(self.errors[1:])) + 1
+        if len(behind) < 3 or not np.isfinite(self.errors[0]):
+            return 0.0
+        (_, expected), covariance = np.polyfit(
+            behind, self.disparities[behind], 1, w=1 / self.errors[behind], cov="unscaled"
+        )
+        doubt = 2 * math.sqrt(covariance[1, 1] + self.errors[0] ** 2)
+        offset = max(abs(self.disparities[0] - expected) - doubt, 0)
+        return float(offset / max(self.disparities[0], expected))
 
 
 def match_chain(pair: RectifiedPair) -> Chain:
@@ -93,7 +109,10 @@ def match_chain(pair: RectifiedPair) -> Chain:
     if not np.isfinite(peaks[:HEAD_SEGMENTS, 1]).any():
         raise NoPoseError("the tip was not found in the right picture")
     centres = np.array([pixels[segment].mean(axis=0) for segment in segments])
-    return Chain(centres, low + peaks[:, 0], peaks[:, 1])
+    chain = Chain(centres, low + peaks[:, 0], peaks[:, 1])
+    if chain.head_offset() * pair.focal / pair.width > _MAX_WRIST_REACH:
+        raise NoPoseError("the tip's match lies too far from its shaft's")
+    return chain
 
 
 def _peak(scores: Floats, index: int) -> tuple[float, float]:
