@@ -1,6 +1,6 @@
 """Evacuation on real clips, with the shipped weights. Expectations come from clips.csv."""
 
-from itertools import islice, product, takewhile
+from itertools import islice, takewhile
 
 import pytest
 
@@ -9,7 +9,6 @@ from surg_perception.evaluation.clip_smoke import SmokeScorer
 from surg_perception.evaluation.clips import LIGHTINGS, read_clips, relit
 
 OPENING_S = 7
-LATE = pytest.mark.xfail(strict=True, reason="evacuation starts just after half a second")
 TEST_CLIPS = ["cholec47_smoke", "davinci_two_tools"]
 TRAINING_CLIPS = [
     *("cholec26_tools", "cholec05_trocar", "cholec15_goes_dark", "cholec18_glare"),
@@ -57,13 +56,8 @@ def test_smoke_starts_evacuation_in_time_and_nothing_else_does(clips, perceiver,
     assert_right(score(frames, perceiver, row.smoky_s, row.clear_s))
 
 
-@pytest.mark.parametrize(
-    ("name", "lighting"),
-    [
-        pytest.param(*case, marks=[LATE] if case == ("cholec47_smoke", "cool") else [])
-        for case in product(TEST_CLIPS, LIGHTINGS)
-    ],
-)
+@pytest.mark.parametrize("lighting", LIGHTINGS)
+@pytest.mark.parametrize("name", TEST_CLIPS)
 def test_also_in_another_light(clips, openings, perceiver, name, lighting):
     row = clips[name].row
     frames = ((time, relit(image, LIGHTINGS[lighting])) for time, image in openings[name])

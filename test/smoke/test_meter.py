@@ -88,6 +88,13 @@ def test_mist_that_the_network_misses_is_smoke_but_blur_is_not():
     assert not any(stream.show(1, SCENES[0], CLEAR))
 
 
+def test_a_thin_veil_is_smoke_only_if_the_network_gives_it_a_level():
+    for level, is_smoke in ((0.01, False), (0.15, True)):
+        stream = Stream()
+        stream.show(1, SCENES[0], CLEAR)
+        assert any(stream.show(1, smoky(0.14), (0.1, level))) == is_smoke
+
+
 def test_smoke_that_gathers_over_two_minutes_is_found_before_it_is_dense():
     stream = Stream(rate_hz=2)
     for level in np.linspace(0, 0.39, 60):

@@ -31,6 +31,7 @@ _MAX_GAP_S = 2.0
 _SURE_FOR_S = 1.5
 _NEW_SCENE_S = 0.6
 _ESTABLISHED_S, _RELEASE_S = 0.2, 0.3
+_HAZY_LEVEL = 0.1  # the network gives a thin, even veil a level but no probability
 _UNLIKELY = 0.2  # published for an answer that is not believed
 
 
@@ -110,7 +111,7 @@ class SmokeMeter:
             self._last_unsure = time
         reference = self._before_smoke if self._in_smoke else self._recent_reference(seen, time)
         veil = self._veil(seen, reference)
-        mist = self._mist(seen, reference) if view is View.OK else 0.0
+        mist = self._mist(seen, reference, level) if view is View.OK else 0.0
         onset = mist or (likely and veil >= self._fitted.onset_veil)
         if self._in_smoke:
             # Until it is established, smoke needs its full sign: motion blurs a frame or two.
@@ -182,13 +183,13 @@ class SmokeMeter:
         lifted = self._fitted.darkness_weight * (seen.darkness - reference.darkness)
         return min(lost + lifted, 2 * lost)  # a change of colour alone is no veil
 
-    def _mist(self, seen: Appearance, reference: _Reference | None) -> float:
+    def _mist(self, seen: Appearance, reference: _Reference | None, level: float) -> float:
         """The optical depth of a veil too strong to be anything else, or 0."""
         if reference is None:
             return 0.0
         lost = reference.detail - seen.detail
         not_blur = reference.relief - seen.relief >= lost / 2  # blur keeps coarse contrast
-        needed = self._fitted.mist_veil / (2 if self._in_smoke else 1)
+        needed = self._fitted.mist_veil / (2 if self._in_smoke or level >= _HAZY_LEVEL else 1)
         return lost if lost >= needed and not_blur else 0.0
 
     def _confirms_sure_answer(self, level: float, seen: Appearance, time: float) -> bool:
