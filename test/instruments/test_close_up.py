@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from support.scripted import Answer, ScriptedBackend
@@ -39,6 +41,12 @@ def test_a_close_up_that_shows_something_else_changes_nothing(closer):
     mask, tools = bar(400)
     assert refine_small(tools, mask, FIELD, lambda _: closer) == tools
     assert np.array_equal(mask, bar(400)[0])
+
+
+def test_a_tip_does_not_move_over_to_a_neighbours():
+    (mask, (tool,)), (_, (neighbour,)) = bar(400), bar(420, top=0, width=60)
+    tools = [tool, replace(neighbour, label=2)]
+    assert refine_small(tools, mask, FIELD, lambda _: bar(415)) == tools
 
 
 def test_a_large_instrument_gets_no_close_up():

@@ -92,7 +92,7 @@ def test_a_thin_veil_is_smoke_only_if_the_network_gives_it_a_level():
     for level, is_smoke in ((0.01, False), (0.15, True)):
         stream = Stream()
         stream.show(1, SCENES[0], CLEAR)
-        assert any(stream.show(1, smoky(0.14), (0.1, level))) == is_smoke
+        assert any(stream.show(1, smoky(0.18), (0.1, level))) == is_smoke
 
 
 def test_smoke_that_gathers_over_two_minutes_is_found_before_it_is_dense():

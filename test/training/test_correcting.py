@@ -37,12 +37,18 @@ def test_only_the_named_frame_changes(dataset, tmp_path):
 @pytest.mark.parametrize(
     ("row", "cause"),
     [
-        ("missing.png,unknown,0 0 9 0 9 9", "fits 0 frames"),
+        ("missing.png,unknown,0 0 9 0 9 9", "the end of 0 frames"),
         ("0_1.png,tool,0 0 9 0 9 9", "label"),
-        ("0_1.png,unknown,0 0 9 0 9", "outline"),
+        ("0_1.png,unknown,0 0 9 0 9", "three or more corners"),
     ],
 )
 def test_a_wrong_row_is_refused_before_anything_is_written(dataset, tmp_path, row, cause):
     with pytest.raises(UserError, match=cause):
         correct(dataset, tmp_path, row)
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("outline", ["0.1 0.1 0.9 0.1 0.5 0.8", "700 0 800 0 800 90"])
+def test_an_outline_on_another_scale_is_refused(dataset, tmp_path, outline):
+    with pytest.raises(UserError, match="pixels of its 640x360 frame"):
+        correct(dataset, tmp_path, f"0_1.png,instrument,{outline}")

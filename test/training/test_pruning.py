@@ -51,6 +51,10 @@ def test_a_recipe_prunes_the_starting_model_and_later_recipes_keep_it_so(dataset
     assert {block.conv_pw.out_channels for block in expanding_blocks(load_network(bundle))} == {8}
     _, later = plan_run(records, Recipe(architecture=whole), "later", None, bundle)
     assert later.architecture == pruned
+    for more in ({"attention_layers": 2}, {"gated_blocks": (2, 3)}, {"inner_channels": (9,) * 10}):
+        wider = whole.model_copy(update={"pruned": pruned.pruned.model_copy(update=more)})
+        with pytest.raises(UserError, match="cannot grow back"):
+            plan_run(records, Recipe(architecture=wider), "later", None, bundle)
 
 
 def test_pruning_needs_a_trained_model_and_numbers_that_fit_it(dataset, block):

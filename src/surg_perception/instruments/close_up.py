@@ -29,11 +29,22 @@ def refine_small(
 ) -> list[Instrument]:
     """`tools` with sharper tips and outlines. `mask` is changed in place."""
     small = [t for t in tools if t.tip and t.outline.width < _MAX_WIDTH * field.size[0]]
-    refined = {tool.label: _refined(tool, mask, field, look) for tool in small[:_MAX_LOOKS]}
+    refined = {
+        tool.label: _refined(tool, _max_shift(tool, tools, field), mask, field, look)
+        for tool in small[:_MAX_LOOKS]
+    }
     return [refined.get(tool.label, tool) for tool in tools]
 
 
-def _refined(tool: Instrument, mask: Mask, field: FieldOfView, look: Look) -> Instrument:
+def _max_shift(tool: Instrument, tools: list[Instrument], field: FieldOfView) -> float:
+    """In pixels. A tip must not move over to another instrument's."""
+    gaps = [math.dist(t.tip, tool.outline.front) for t in tools if t.tip and t is not tool]
+    return min([_MAX_SHIFT * field.size[0], *(gap / 2 for gap in gaps)])
+
+
+def _refined(
+    tool: Instrument, max_shift: float, mask: Mask, field: FieldOfView, look: Look
+) -> Instrument:
     """Unchanged, unless the close-up shows the same instrument with its tip."""
     assert tool.tip is not None
     assert tool.direction is not None
@@ -42,7 +53,7 @@ def _refined(tool: Instrument, mask: Mask, field: FieldOfView, look: Look) -> In
     labels = window.crop(mask)
     before = labels == tool.label
     for closer in found:
-        if not closer.tip or math.dist(closer.tip, tool.tip) > _MAX_SHIFT * field.size[0]:
+        if not closer.tip or math.dist(closer.tip, tool.tip) > max_shift:
             continue
         after = window.crop(closer_mask) == closer.label
         if np.count_nonzero(before & after) >= _MIN_COVER * np.count_nonzero(after):

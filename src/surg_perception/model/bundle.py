@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import operator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
@@ -50,6 +51,14 @@ class Pruning(Settings):
     inner_channels: tuple[Annotated[int, Field(ge=1)], ...]  # of each block
     gated_blocks: tuple[int, ...]  # those that keep their squeeze-and-excitation
     attention_layers: Literal[1, 2] = 2
+
+    def is_within(self, other: "Pruning") -> bool:
+        return (
+            len(self.inner_channels) == len(other.inner_channels)
+            and all(map(operator.le, self.inner_channels, other.inner_channels))
+            and set(self.gated_blocks) <= set(other.gated_blocks)
+            and self.attention_layers <= other.attention_layers
+        )
 
 
 class Architecture(Settings):

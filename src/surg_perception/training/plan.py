@@ -83,6 +83,10 @@ def _architecture(recipe: Recipe, start: Bundle | None) -> Architecture:
     given = start.description.architecture
     if "architecture" not in recipe.model_fields_set:
         return given
+    if wanted.pruned and given.pruned and not wanted.pruned.is_within(given.pruned):
+        raise UserError(
+            f"what {start.description.name} has lost cannot grow back; it has {given.pruned}"
+        )
     return wanted.model_copy(update={"pruned": wanted.pruned or given.pruned})
 
 

@@ -7,11 +7,11 @@ A corrections file has a row per polygon: `image`, `label` (instrument, backgrou
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import cv2
 import numpy as np
-from pydantic import Field
+from pydantic import Field, field_validator
 from tqdm import tqdm
 
 from surg_perception.arrays import Mask, size_of
@@ -19,19 +19,31 @@ from surg_perception.datasets.manifest import IGNORE, Record, Row, read_rows
 from surg_perception.errors import UserError
 from surg_perception.training.teaching.writing import Additions, write_dataset
 
-_PAIR = r"-?\d{1,5}(\.\d*)?\s+-?\d{1,5}(\.\d*)?"
 _FRACTION_BITS = 3  # a thin jaw is two or three pixels wide
+_MAX_COORDINATE = 1e5
 
 
 class Correction(Row, frozen=True):
     image: str
     label: Literal["instrument", "background", "unknown"]
-    outline: str = Field(pattern=rf"^{_PAIR}(\s+{_PAIR}){{2,}}$")
+    outline: tuple[Annotated[float, Field(ge=-_MAX_COORDINATE, le=_MAX_COORDINATE)], ...]
+
+    @field_validator("outline", mode="before")
+    @classmethod
+    def _split(cls, text: str) -> list[str]:
+        numbers = text.split()
+        if len(numbers) < 6 or len(numbers) % 2 or "," in text:
+            raise ValueError('must be three or more corners in pixels, as "x y x y x y"')
+        return numbers
 
     def pixels(self, shape: tuple[int, ...]) -> Mask:
-        corners = np.array(self.outline.split(), float).reshape(-1, 2) * 2**_FRACTION_BITS
+        corners = np.reshape(self.outline, (-1, 2))
+        if corners.max() <= 1 or (corners.min(axis=0) > shape[::-1]).any():
+            size = f"{shape[1]}x{shape[0]}"
+            raise UserError(f"an outline of {self.image} is not in the pixels of its {size} frame")
         inside = np.zeros(shape, np.uint8)
-        cv2.fillPoly(inside, [corners.round().astype(np.int32)], 1, shift=_FRACTION_BITS)
+        points = np.rint(corners * 2**_FRACTION_BITS).astype(np.int32)
+        cv2.fillPoly(inside, [points], 1, shift=_FRACTION_BITS)
         return inside.view(bool)
 
 
@@ -46,7 +58,9 @@ def read_corrections(path: Path, records: Sequence[Record]) -> dict[str, list[Co
     for row in read_rows(path, Correction):
         named = by_ending[Path(row.image).parts]
         if len(named) != 1:
-            raise UserError(f"{path} names {row.image}, which fits {len(named)} frames")
+            raise UserError(
+                f"{path} names {row.image}, which is the end of {len(named)} frames' paths"
+            )
         if named[0].row.instruments is None:
             raise UserError(f"{path} names {row.image}, which has no instrument mask to correct")
         corrections[named[0].row.image].append(row)
