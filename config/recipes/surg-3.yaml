@@ -10,9 +10,3 @@ photos: [scikit-image, opencv-doc]
 augmentation:
   rendered_instruments: 0.08
   rendered_tissue: 0.05
-thresholds:  # chosen on the val split
-  type: 0.35
-  instrument_area: 0.003
-  tip: 0.2
-  smoke: 0.85
-  gauze_score: 0.7
