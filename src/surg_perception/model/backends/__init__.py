@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Protocol
 
 from surg_perception.arrays import Image
-from surg_perception.camera.field_of_view import FieldOfView
+from surg_perception.camera.field_of_view import FieldOfView, shrink
 from surg_perception.errors import UserError, one_line
 from surg_perception.model.backends.self_check import check_frames, disagreements
 from surg_perception.model.bundle import Bundle
@@ -101,9 +101,12 @@ def _self_check(name: str, backend: Backend, bundle: Bundle) -> None:
         if not backend.analyse(*next(check_frames())).outputs.are_finite():
             raise SelfCheckError("the model's output is not finite")
         return
-    reference = reference_backend(bundle)
+    reference, size = reference_backend(bundle), bundle.description.architecture.input_size
     for frame, field in check_frames():
-        found, expected = backend.analyse(frame, field), reference.analyse(frame, field)
+        found = backend.analyse(frame, field)
+        # A GPU resizes a little otherwise, so the CPU's network is given the GPU's picture.
+        outputs = reference.analyse(found.picture, FieldOfView.whole(size)).outputs
+        expected = Analysis(shrink(field.crop(frame), size), outputs)
         if causes := list(disagreements(found, expected)):
             raise SelfCheckError(f"it disagrees with the CPU on a test frame: {', '.join(causes)}")
 

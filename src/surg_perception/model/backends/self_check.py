@@ -17,7 +17,7 @@ from surg_perception.model.outputs import Analysis, Outputs
 _FRAME = Path(__file__).with_name("self_check.jpg")  # the phantom: two tools, gauze, thin smoke
 _FRAME_SIZE = (1920, 1080)
 
-# Each limit is several times what FP16 and the GPU's own resizing cause.
+# Each limit is several times what FP16, or the GPU's own resizing, causes.
 _MAX_GREY_LEVELS = 1.0
 _MAX_RELATIVE_ERROR = 0.05
 _MAX_FLIPPED_SHARE = 0.002  # of the picture: the default size of the smallest reported region
