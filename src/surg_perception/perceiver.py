@@ -33,7 +33,12 @@ from surg_perception.result import FrameResult
 from surg_perception.robot.arms import Arms
 from surg_perception.smoke.meter import SmokeMeter
 from surg_perception.smoke.reading import NO_READING
-from surg_perception.view.classification import ViewFilter, is_blank, view_probabilities
+from surg_perception.view.classification import (
+    ViewFilter,
+    is_blank,
+    is_out_of_body,
+    view_probabilities,
+)
 from surg_perception.view.freeze import FreezeDetector
 from surg_perception.view.privacy import PrivacyGate
 from surg_perception.view.status import View
@@ -41,6 +46,11 @@ from surg_perception.view.status import View
 _LOGGER = logging.getLogger(__name__)
 _FIELD_PERIOD_S = 0.19  # black borders seldom move, and finding them costs 0.3 ms
 _NAMES_IN_BUNDLE = {"tip_score": "tip", "type_score": "type"}
+
+
+def _require_finite(outputs: Outputs) -> None:
+    if not outputs.are_finite():
+        raise FloatingPointError("its output is not finite")
 
 
 class _Stream:
@@ -189,8 +199,7 @@ class Perceiver:
         picture, outputs = analysis.picture, analysis.outputs
         if is_blank(picture):
             return self._without_picture(frame, stream, time, View.NO_PICTURE)
-        if not outputs.are_finite():
-            raise FloatingPointError("its output is not finite")
+        _require_finite(outputs)
         probabilities = view_probabilities(outputs.view, self.settings.workspace)
         view = stream.view.update(probabilities, time)
         if view is View.NO_PICTURE:
@@ -246,13 +255,13 @@ class Perceiver:
 
     def _takes_close_ups(self, outputs: Outputs) -> bool:
         """In a body they gain little, and an adapted model would not know its rig in one."""
-        is_bench = view_probabilities(outputs.view, "patient")[View.OUT_OF_BODY] > 0.5
-        return is_bench and self.settings.close_ups and not self.model.architecture.expert
+        if not self.settings.close_ups or self.model.architecture.expert:
+            return False
+        return is_out_of_body(view_probabilities(outputs.view, "patient"))
 
     def _look_closer(self, image: Image, window: FieldOfView) -> tuple[Mask, list[Instrument]]:
         outputs = self.loaded.backend.analyse(image, window).outputs
-        if not outputs.are_finite():
-            raise FloatingPointError("its output is not finite")
+        _require_finite(outputs)
         return find_instruments(outputs, window, self.model)
 
     def _track(

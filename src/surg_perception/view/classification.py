@@ -33,6 +33,10 @@ def view_probabilities(logits: Floats, workspace: Workspace) -> Probabilities:
     return probabilities
 
 
+def is_out_of_body(probabilities: Probabilities) -> bool:
+    return probabilities[View.OUT_OF_BODY] > 0.5
+
+
 class ViewFilter:
     """Smooths the view over time, so that one borderline frame does not interrupt a robot."""
 
@@ -44,7 +48,7 @@ class ViewFilter:
         not_ok = 1 - probabilities[View.OK]
         memory = math.exp((self._time - time) / _SMOOTHING_S) if time >= self._time else 0.0
         self._smoothed, self._time = not_ok + memory * (self._smoothed - not_ok), time
-        if probabilities[View.OUT_OF_BODY] > 0.5:
+        if is_out_of_body(probabilities):
             return View.OUT_OF_BODY
         if not_ok < _CERTAIN and min(not_ok, self._smoothed) < self._threshold:
             return View.OK
